@@ -1,0 +1,138 @@
+//! The command line.
+
+mod cache;
+mod crawl;
+mod filter;
+mod request;
+pub(crate) mod siteone;
+mod text_file;
+
+use std::ffi::OsStr;
+
+use clap::builder::TypedValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use crawlcache::Invalid;
+use url::Url;
+
+pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_placeholders};
+pub(crate) use self::crawl::CrawlArgs;
+pub(crate) use self::filter::FilterArgs;
+pub(crate) use self::request::{OneRequest, RequestArgs};
+
+/// A cache for crawlers and scrapers: fetch every page once.
+#[derive(Parser)]
+#[command(
+    name = "crawlcache",
+    version,
+    args_override_self = true,
+    propagate_version = true,
+    max_term_width = 110
+)]
+#[command(
+    after_help = "Without a command, the flags are those of crawl: crawlcache --url=https://example.com/"
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Crawl a site into the cache
+    Crawl(Box<CrawlArgs>),
+    /// Fetch one URL through the cache, and print its body
+    Get(Box<GetArgs>),
+    /// List the stored replies
+    Ls(LsArgs),
+    /// Show what is stored for a URL
+    Show(ShowArgs),
+    /// Say why a request would hit or miss
+    Explain(Box<OneRequest>),
+    /// Show what the cache holds and what it has saved
+    Stats,
+    /// Remove stored replies
+    Rm(RmArgs),
+    /// Drop damaged entries, apply the size cap and free unused space
+    Gc(GcArgs),
+    /// Check every entry against its checksums
+    Verify,
+    /// Serve a small site on this machine, crawl it twice and show what was saved
+    Demo,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct GetArgs {
+    #[command(flatten)]
+    pub(crate) request: OneRequest,
+    /// Follow at most this many redirects; with 0 the redirect is the reply
+    #[arg(long, value_name = "N", default_value_t = 20, help_heading = "Request")]
+    pub(crate) max_redirects: usize,
+    #[command(flatten)]
+    pub(crate) storage: StorageArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct LsArgs {
+    #[command(flatten)]
+    pub(crate) filter: FilterArgs,
+    /// List at most this many
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+}
+
+#[derive(Args)]
+pub(crate) struct ShowArgs {
+    /// The URL
+    #[arg(value_parser = checked(crawlcache_core::parse_url))]
+    pub(crate) url: Url,
+    #[command(flatten)]
+    pub(crate) key: KeyArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct RmArgs {
+    #[command(flatten)]
+    pub(crate) filter: FilterArgs,
+    /// Remove everything
+    #[arg(long, conflicts_with = "FilterArgs")]
+    pub(crate) all: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct GcArgs {
+    /// Also remove the replies that are past their TTL
+    #[arg(long)]
+    pub(crate) expired: bool,
+    #[command(flatten)]
+    pub(crate) freshness: cache::FreshnessArgs,
+    #[command(flatten)]
+    pub(crate) storage: StorageArgs,
+}
+
+/// A value parser whose error does not repeat the raw value, which may hold a password.
+#[derive(Clone)]
+struct Checked<T>(fn(&str) -> Result<T, Invalid>);
+
+fn checked<T>(parse: fn(&str) -> Result<T, Invalid>) -> Checked<T> {
+    Checked(parse)
+}
+
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for Checked<T> {
+    type Value = T;
+
+    fn parse_ref(&self, _: &clap::Command, arg: Option<&clap::Arg>, value: &OsStr) -> Result<T, clap::Error> {
+        self.0(&value.to_string_lossy()).map_err(|error| {
+            let flag =
+                arg.and_then(clap::Arg::get_long).map(|long| format!("--{long}: ")).unwrap_or_default();
+            clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{flag}{error}\n"))
+        })
+    }
+}

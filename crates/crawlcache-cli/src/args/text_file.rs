@@ -1,0 +1,28 @@
+//! Files with one item on each line.
+
+use std::path::Path;
+
+use crawlcache::Invalid;
+
+/// The lines that say something, trimmed and with their numbers. `#` starts a comment at the start
+/// of a line or after white space; elsewhere it is a URL's fragment.
+pub(super) fn read_lines(path: &Path, kind: &'static str) -> Result<Vec<(usize, String)>, Invalid> {
+    let bytes =
+        std::fs::read(path).map_err(|error| Invalid::new(kind, &path.display().to_string(), error))?;
+    let text = crawlcache_html::decode_text(&bytes, Some("utf-8")).replace("\r\n", "\n");
+    let uncommented = |line: &str| {
+        let comment = line
+            .match_indices('#')
+            .find(|(at, _)| line[..*at].chars().next_back().is_none_or(char::is_whitespace));
+        line[..comment.map_or(line.len(), |(at, _)| at)].trim().to_owned()
+    };
+    Ok((1..).zip(text.split(['\n', '\r']).map(uncommented)).filter(|(_, line)| !line.is_empty()).collect())
+}
+
+/// Takes off one pair of quotes round a value.
+pub(super) fn unquote(value: &str) -> &str {
+    ['"', '\'', '`']
+        .iter()
+        .find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote))
+        .unwrap_or(value)
+}

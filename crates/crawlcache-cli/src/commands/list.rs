@@ -1,0 +1,143 @@
+//! `ls` and `show`.
+
+use std::io::Write;
+use std::time::SystemTime;
+
+use anyhow::bail;
+use crawlcache::{Cache, Filter, Headers, Record, Settings};
+use crawlcache_core::Media;
+use crawlcache_core::units::{show_duration, show_size};
+use crawlcache_html::decode_text;
+use serde_json::{Value, json};
+
+use crate::args::{Common, LsArgs, ShowArgs};
+use crate::{exit, terminal};
+
+const PREVIEW_CHARACTERS: usize = 1000;
+
+pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let cache = common.open_existing(Settings::default(), None)?;
+    let records = cache.records(&args.filter.filter()).take(args.limit.unwrap_or(usize::MAX));
+    let now = SystemTime::now();
+    if common.wants_json() {
+        write!(out, "[")?;
+        for (index, record) in records.enumerate() {
+            write!(out, "{}\n{}", if index == 0 { "" } else { "," }, record_json(&record?, now))?;
+        }
+        writeln!(out, "\n]")?;
+        return Ok(exit::FINE);
+    }
+    for record in records {
+        let record = record?;
+        let (size, age) = (show_size(record.body_size), show_duration(record.age(now)));
+        let content_type = record.head.media_type().essence();
+        let method = (record.method != "GET").then(|| record.method.clone());
+        let marks: Vec<String> =
+            method.into_iter().chain(record.parts.iter().map(|part| part.name.clone())).collect();
+        let marks = if marks.is_empty() { String::new() } else { format!("  [{}]", marks.join(", ")) };
+        let line =
+            format!("{} {size:>9} {age:>6}  {content_type:<24} {}{marks}", record.head.status, record.url);
+        writeln!(out, "{}", terminal::line(&line))?;
+    }
+    Ok(exit::FINE)
+}
+
+pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let cache =
+        common.open_existing(Settings { key: args.key.rules(), ..Settings::default() }, Some(&args.url))?;
+    let url = cache.stored_url(&args.url);
+    let mut records: Vec<Record> =
+        cache.records(&Filter { url: Some(url.parse()?), ..Filter::default() }).collect::<Result<_, _>>()?;
+    records.retain(|record| record.url == url);
+    if records.is_empty() {
+        bail!("nothing is stored for {url}; `crawlcache explain` looks for the nearest entry");
+    }
+    if common.wants_json() {
+        let entries: Vec<Value> =
+            records.iter().map(|record| detail_json(&cache, record)).collect::<Result<_, _>>()?;
+        terminal::print_json(out, &entries.into())?;
+    } else {
+        let entries: Vec<String> =
+            records.iter().map(|record| detail_text(&cache, record)).collect::<Result<_, _>>()?;
+        write!(out, "{}", entries.join("\n"))?;
+    }
+    Ok(exit::FINE)
+}
+
+fn timestamp(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map(|time| format!("{time:.0}")).unwrap_or_default()
+}
+
+pub(super) fn headers_json(headers: &Headers) -> Value {
+    headers
+        .iter()
+        .map(|(name, value)| json!([String::from_utf8_lossy(name), String::from_utf8_lossy(value)]))
+        .collect()
+}
+
+pub(super) fn record_json(record: &Record, now: SystemTime) -> Value {
+    json!({
+        "url": record.url,
+        "method": record.method,
+        "status": record.head.status,
+        "content_type": record.head.media_type().essence(),
+        "size": record.body_size,
+        "age": record.age(now).as_secs_f64(),
+        "stored_at": timestamp(record.stored_at),
+        "checked_at": timestamp(record.checked_at),
+        "private": record.private,
+        "key": record.key.to_string(),
+        "key_parts": record.parts.iter().map(|part| (part.name.clone(), part.value.clone())).collect::<Value>(),
+    })
+}
+
+fn detail_json(cache: &Cache, record: &Record) -> Result<Value, crawlcache::Error> {
+    let now = SystemTime::now();
+    let mut detail = record_json(record, now);
+    detail["headers"] = headers_json(&cache.listed_headers(record));
+    detail["history"] =
+        cache.history(&record.key)?.iter().map(|earlier| record_json(&earlier.record, now)).collect();
+    Ok(detail)
+}
+
+fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Error> {
+    let head = &record.head;
+    let mut lines = vec![format!("{} {}", record.method, record.url), format!("key       {}", record.key)];
+    lines.extend(record.parts.iter().map(|part| format!("          {}: {}", part.name, part.value)));
+    lines.push(format!("stored    {}", timestamp(record.stored_at)));
+    lines.push(format!(
+        "checked   {} ({} ago)",
+        timestamp(record.checked_at),
+        show_duration(record.age(SystemTime::now()))
+    ));
+    let (size, wire_size) = (show_size(record.body_size), show_size(record.wire_size));
+    lines.push(format!("body      {size} ({wire_size} downloaded in {})", show_duration(record.elapsed)));
+    for earlier in cache.history(&record.key)? {
+        lines.push(format!(
+            "earlier   {}, {}",
+            timestamp(earlier.record.stored_at),
+            show_size(earlier.record.body_size)
+        ));
+    }
+    lines.extend([String::new(), format!("{} {} {}", head.version, head.status, head.reason.escape_ascii())]);
+    let text = String::from_utf8_lossy;
+    lines.extend(
+        cache.listed_headers(record).iter().map(|(name, value)| format!("{}: {}", text(name), text(value))),
+    );
+    let mut detail: String = lines.iter().map(|line| format!("{}\n", terminal::line(line))).collect();
+
+    if let Some(entry) = cache
+        .entry(&record.key)?
+        .filter(|entry| !entry.body.is_empty() && head.media_type().media() != Media::Binary)
+    {
+        let body = decode_text(&entry.body, head.media_type().parameter("charset"));
+        let preview: String = body.chars().take(PREVIEW_CHARACTERS).collect();
+        let more = if preview.len() < body.len() {
+            "\n… (`crawlcache get --mode offline URL` prints all of it)"
+        } else {
+            ""
+        };
+        detail += &format!("\n{}{more}\n", terminal::block(preview.trim_end()));
+    }
+    Ok(detail)
+}

@@ -1,0 +1,60 @@
+//! The `crawlcache` command: arguments and printing. [`run`] serves the binary and the wheel.
+
+mod args;
+mod commands;
+mod terminal;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+/// Exit codes, as SiteOne Crawler has them.
+mod exit {
+    pub(crate) const FINE: u8 = 0;
+    pub(crate) const FAILED: u8 = 1;
+    pub(crate) const NO_PAGE: u8 = 3;
+    pub(crate) const BAD_SETTING: u8 = 101;
+    pub(crate) const INTERRUPTED: u8 = 130;
+}
+
+/// Runs the command with these arguments, the program's name left out. Returns the exit code.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    let outcome = dispatch(arguments, &mut out).and_then(|code| Ok(out.flush().map(|()| code)?));
+    outcome.unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            let _ = usage.print();
+            return if usage.use_stderr() { exit::BAD_SETTING } else { exit::FINE };
+        }
+        // Whoever reads our output has had enough, as `head` does.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return exit::FINE;
+        }
+        let _ = out.flush();
+        terminal::say(&format!("error: {error:#}"));
+        let cannot_open = matches!(
+            error.downcast_ref(),
+            Some(crawlcache::Error::Open { .. } | crawlcache::Error::Invalid(_))
+        );
+        if cannot_open || error.is::<crawlcache::Invalid>() { exit::BAD_SETTING } else { exit::FAILED }
+    })
+}
+
+fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let Cli { command, common } = Cli::try_parse_from(args::siteone::translate(arguments)?)?;
+    match command {
+        Command::Crawl(args) => commands::crawl::run(&common, &args, out),
+        Command::Get(args) => commands::get::run(&common, &args, out),
+        Command::Ls(args) => commands::list::ls(&common, &args, out),
+        Command::Show(args) => commands::list::show(&common, &args, out),
+        Command::Explain(args) => commands::explain::run(&common, &args, out),
+        Command::Stats => commands::stats::run(&common, out),
+        Command::Rm(args) => commands::upkeep::rm(&common, &args, out),
+        Command::Gc(args) => commands::upkeep::gc(&common, &args, out),
+        Command::Verify => commands::upkeep::verify(&common, out),
+        Command::Demo => commands::demo::run(&common, out),
+    }
+}

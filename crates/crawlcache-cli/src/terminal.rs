@@ -1,0 +1,43 @@
+//! Printing text that came from sites, so that it stays text.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+fn steers_terminal(character: char) -> bool {
+    // The second and third ranges reorder what is displayed.
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    let is_unsafe = |character: char| steers_terminal(character) && !kept.contains(&character);
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|each| if is_unsafe(each) { each.escape_default().to_string() } else { each.to_string() })
+        .collect()
+}
+
+/// Text for one line, with control characters escaped.
+pub(crate) fn line(text: &str) -> Cow<'_, str> {
+    escape(text, &[])
+}
+
+/// Text of many lines, with other control characters escaped.
+pub(crate) fn block(text: &str) -> String {
+    escape(&text.replace("\r\n", "\n"), &['\n', '\t']).into_owned()
+}
+
+/// Tells the user something on standard error.
+pub(crate) fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", line(message));
+}
+
+/// `1 page`, `2 pages`.
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+pub(crate) fn print_json(out: &mut dyn Write, value: &serde_json::Value) -> io::Result<()> {
+    writeln!(out, "{value:#}")
+}

@@ -1,0 +1,341 @@
+//! The key: everything about a request that can change its reply, and nothing else.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use wildmatch::WildMatch;
+
+use crate::body_digest::ParsedBody;
+use crate::digest::SlowHash;
+use crate::headers::is_among;
+use crate::normal_url::{normalise, settle_escapes};
+use crate::secrets::{self, Echoes};
+use crate::{Digest, Head, MediaType, Request, cookies};
+
+/// Names one entry.
+pub type Key = Digest;
+
+/// About the connection or the transfer, so never about the content.
+const TRANSPORT_HEADERS: &[&str] = &[
+    "accept-encoding",
+    "cache-control",
+    "connection",
+    "content-length",
+    "expect",
+    "if-match",
+    "if-modified-since",
+    "if-none-match",
+    "if-range",
+    "if-unmodified-since",
+    "keep-alive",
+    "pragma",
+    "priority",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// These differ from request to request, and count only when a reply's `Vary` names them.
+const INCIDENTAL_HEADERS: &[&str] = &[
+    "b3",
+    "baggage",
+    "newrelic",
+    "referer",
+    "request-id",
+    "sentry-trace",
+    "traceparent",
+    "tracestate",
+    "uber-trace-id",
+    "upgrade-insecure-requests",
+    "x-amzn-trace-id",
+    "x-cloud-trace-context",
+    "x-correlation-id",
+    "x-request-id",
+];
+const INCIDENTAL_PREFIXES: &[&str] = &["sec-", "x-b3-", "x-datadog-"];
+
+/// Whether a request header is known to hold no secret. Any other is stored as a digest only.
+pub fn is_public_header(name: &[u8]) -> bool {
+    const PUBLIC: &[&str] = &[
+        "accept",
+        "accept-charset",
+        "accept-encoding",
+        "accept-language",
+        "cache-control",
+        "content-type",
+        "dnt",
+        "origin",
+        "pragma",
+        "user-agent",
+        "x-requested-with",
+    ];
+    is_among(name, PUBLIC)
+}
+
+/// What users add to, or take from, the key. Names may hold `*` and compare without case.
+#[derive(Debug, Clone, Default)]
+pub struct KeyRules {
+    /// Query parameters that do not change the page, such as `utm_*`.
+    pub ignore_parameters: Vec<String>,
+    /// Request headers that do not change the page.
+    pub ignore_headers: Vec<String>,
+    /// Cookies that do not change the page.
+    pub ignore_cookies: Vec<String>,
+    /// Query parameters to keep off the disk, besides those that look like tokens.
+    pub secret_parameters: Vec<String>,
+    /// Names the user, for state that no request shows.
+    pub identity: Option<String>,
+    /// Keeps entries apart, say per proxy country.
+    pub partition: Option<String>,
+}
+
+impl KeyRules {
+    pub(crate) fn ignores_parameter(&self, name: &str) -> bool {
+        matches_any(&self.ignore_parameters, name)
+    }
+
+    pub(crate) fn is_secret_parameter(&self, name: &str) -> bool {
+        matches_any(&self.secret_parameters, name)
+    }
+}
+
+fn matches_any(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
+}
+
+/// One thing in a key besides method and URL. It is stored, so that a miss can be explained.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyPart {
+    /// Such as `header accept-language`, `cookie session` or `body`.
+    pub name: String,
+    /// The value, or `#` and a digest where it may be a secret.
+    pub value: String,
+}
+
+/// Where a request's reply is stored, and what may be written down about the request.
+#[derive(Debug, Clone)]
+pub struct Address {
+    /// The digest of `method`, `url` and `parts`.
+    pub key: Key,
+    /// The request's method.
+    pub method: String,
+    /// Normalised, with secrets masked.
+    pub url: String,
+    /// The rest of the key.
+    pub parts: Vec<KeyPart>,
+    /// The request says who the caller is, so its reply is not an anonymous page.
+    pub private: bool,
+    /// The secrets that must not be stored with the reply.
+    pub echoes: Echoes,
+}
+
+impl Address {
+    /// The address of an entry that no request names, such as the record of a crawl.
+    pub fn new(method: &str, url: String, parts: Vec<KeyPart>) -> Self {
+        let fields = parts.iter().flat_map(|part| [part.name.as_str(), &part.value]);
+        let key = Digest::of_fields([method, &url].into_iter().chain(fields));
+        Self { key, method: method.to_owned(), url, parts, private: false, echoes: Echoes::default() }
+    }
+
+    /// An address next to this one, which differs in one more part.
+    #[must_use]
+    pub fn with_part(&self, name: &str, value: String) -> Self {
+        let mut parts = self.parts.clone();
+        parts.push(KeyPart { name: name.to_owned(), value });
+        Self {
+            private: self.private,
+            echoes: self.echoes.clone(),
+            ..Self::new(&self.method, self.url.clone(), parts)
+        }
+    }
+}
+
+/// Gathers the parts of one key. Parts of one name keep their order; names are sorted.
+#[derive(Default)]
+struct Parts {
+    values: BTreeMap<String, String>,
+    private: bool,
+    echoes: Echoes,
+}
+
+impl Parts {
+    fn add(&mut self, name: String, value: &str) {
+        self.values
+            .entry(name)
+            .and_modify(|all| *all += &format!(", {value}"))
+            .or_insert_with(|| value.into());
+    }
+
+    fn add_digest(&mut self, name: String, digest: Digest) {
+        self.add(name, &format!("#{digest}"));
+    }
+
+    fn add_secret(&mut self, name: String, secret: &[u8], digest: Digest) {
+        self.private = true;
+        self.echoes.add(&name, secret);
+        self.add_digest(name, digest);
+    }
+}
+
+/// Computes keys.
+#[derive(Debug, Default)]
+pub struct Keyer {
+    rules: KeyRules,
+    slow_hash: SlowHash,
+}
+
+impl Keyer {
+    /// A keyer that follows the user's rules.
+    pub fn new(rules: KeyRules) -> Self {
+        Self { rules, slow_hash: SlowHash::default() }
+    }
+
+    /// The URL as it is stored and shown: normalised, with secrets masked.
+    pub fn stored_url(&self, url: &Url) -> String {
+        normalise(url, &self.rules).text
+    }
+
+    /// Where the reply to `request` belongs.
+    pub fn address(&self, request: &Request) -> Address {
+        let host = request.url.host_str().unwrap_or_default();
+        let mut parts = Parts::default();
+        let url = self.add_url(&request.url, &mut parts);
+        for (name, value) in request.headers.iter() {
+            self.add_header(request, &String::from_utf8_lossy(name).to_ascii_lowercase(), value, &mut parts);
+        }
+        for (name, value) in cookies::sent(&request.headers) {
+            let name = String::from_utf8_lossy(name);
+            if !matches_any(&self.rules.ignore_cookies, &name)
+                && !matches_any(&self.rules.ignore_headers, "cookie")
+            {
+                parts.add_secret(format!("cookie {name}"), value, Digest::of(value));
+            }
+        }
+        if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
+            let body = ParsedBody::new(MediaType::of(&request.headers), body);
+            parts.private |= (body.fields.iter())
+                .any(|(name, value)| secrets::is_token(name, &String::from_utf8_lossy(value)));
+            parts.add_digest("body".into(), body.digest(host, &self.slow_hash));
+        }
+        if let Some(identity) = request.control.identity.as_ref().or(self.rules.identity.as_ref()) {
+            parts.private = true;
+            parts.add("identity".into(), identity);
+        }
+        if let Some(partition) = request.control.partition.as_ref().or(self.rules.partition.as_ref()) {
+            parts.add("partition".into(), partition);
+        }
+        let Parts { values, private, echoes } = parts;
+        let parts = values.into_iter().map(|(name, value)| KeyPart { name, value }).collect();
+        Address { private, echoes, ..Address::new(&request.method, url, parts) }
+    }
+
+    /// What `request` says in the headers that `reply` varies on and the key leaves out. A stored
+    /// reply fits only requests for which this is the same.
+    pub fn variance(&self, request: &Request, reply: &Head) -> Option<Digest> {
+        let mut varied: Vec<(String, Vec<&[u8]>)> = (reply.headers.list("vary"))
+            .map(|name| String::from_utf8_lossy(name).to_ascii_lowercase())
+            .filter(|name| is_incidental(name) || name == "accept" || name == "accept-language")
+            .filter(|name| !matches_any(&self.rules.ignore_headers, name))
+            .map(|name| {
+                let values = request.headers.all(&name).filter(|value| value != b"*/*").collect();
+                (name, values)
+            })
+            .collect();
+        varied.retain(|(_, values)| !values.is_empty());
+        varied.sort();
+        let fields =
+            varied.iter().flat_map(|(name, values)| [Digest::of(name.as_bytes()), Digest::of_fields(values)]);
+        (!varied.is_empty()).then(|| Digest::of_fields(fields))
+    }
+
+    fn add_url(&self, url: &Url, parts: &mut Parts) -> String {
+        let host = url.host_str().unwrap_or_default();
+        if !url.username().is_empty() || url.password().is_some() {
+            let userinfo = &url[url::Position::BeforeUsername..url::Position::AfterPassword];
+            parts.add_secret(
+                "user".into(),
+                userinfo.as_bytes(),
+                self.slow_hash.digest(host, userinfo.as_bytes()),
+            );
+        }
+        let normal = normalise(url, &self.rules);
+        for secret in &normal.secrets {
+            let name = format!("parameter {}", secret.name);
+            let settled = settle_escapes(secret.value);
+            if secret.ignored {
+                parts.echoes.add(&name, secret.value.as_bytes());
+            } else if secrets::is_password_name(&secret.name) {
+                parts.add_secret(
+                    name,
+                    secret.value.as_bytes(),
+                    self.slow_hash.digest(host, settled.as_bytes()),
+                );
+            } else {
+                parts.add_secret(name, secret.value.as_bytes(), Digest::of(settled.as_bytes()));
+            }
+        }
+        normal.text
+    }
+
+    fn add_header(&self, request: &Request, name: &str, value: &[u8], parts: &mut Parts) {
+        let value = value.trim_ascii();
+        let is_absent = match name {
+            "cookie" => true,
+            "host" => names_own_host(&request.url, value),
+            "accept" if value == b"*/*" => true,
+            "accept" | "accept-language" => request.defaults.get(name) == Some(value),
+            _ => TRANSPORT_HEADERS.contains(&name) || is_incidental(name),
+        };
+        if is_absent || matches_any(&self.rules.ignore_headers, name) {
+            return;
+        }
+        let part = format!("header {name}");
+        if name == "user-agent" {
+            device_class(value).into_iter().for_each(|class| parts.add("device".into(), class));
+        } else if name == "content-type" && MediaType::of(&request.headers).parameter("boundary").is_some() {
+            parts.add(part, &MediaType::of(&request.headers).essence());
+        } else if is_public_header(name.as_bytes()) {
+            parts.add(part, &value.escape_ascii().to_string());
+        } else if secrets::is_credential_header(name) {
+            let is_basic = value.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"basic "));
+            let digest = if is_basic || secrets::is_password_name(name) {
+                self.slow_hash.digest(request.url.host_str().unwrap_or_default(), value)
+            } else {
+                Digest::of(value)
+            };
+            parts.add_secret(part, value.rsplit(|&byte| byte == b' ').next().unwrap_or(value), digest);
+        } else {
+            parts.add_digest(part, Digest::of(value));
+        }
+    }
+}
+
+fn is_incidental(name: &str) -> bool {
+    INCIDENTAL_HEADERS.contains(&name) || INCIDENTAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn names_own_host(url: &Url, header: &[u8]) -> bool {
+    let own = &url[url::Position::BeforeHost..url::Position::AfterPort];
+    header.eq_ignore_ascii_case(own.as_bytes())
+        || url
+            .port_or_known_default()
+            .is_some_and(|port| header.eq_ignore_ascii_case(format!("{own}:{port}").as_bytes()))
+}
+
+/// Sites tell three kinds of client apart. A desktop is the usual one and adds nothing to the key.
+fn device_class(user_agent: &[u8]) -> Option<&'static str> {
+    const SEARCH_BOTS: &[&str] =
+        &["googlebot", "bingbot", "yandexbot", "baiduspider", "duckduckbot", "applebot", "yahoo! slurp"];
+    const MOBILE: &[&str] = &["mobi", "android", "iphone", "ipad"];
+    let agent = String::from_utf8_lossy(user_agent).to_ascii_lowercase();
+    let names = |words: &[&str]| words.iter().any(|word| agent.contains(word));
+    match (names(SEARCH_BOTS), names(MOBILE)) {
+        (true, _) => Some("search bot"),
+        (false, true) => Some("mobile"),
+        (false, false) => None,
+    }
+}

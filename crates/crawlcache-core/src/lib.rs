@@ -1,0 +1,61 @@
+//! The decisions and formats of crawlcache, with no I/O and no clock.
+//!
+//! A [`Keyer`] turns a [`Request`] into an [`Address`]. A [`Policy`] says what to do with the
+//! [`Record`] found there, and whether a [`Reply`] may be stored. Most programs want the
+//! `crawlcache` crate, which carries these decisions out.
+//!
+//! ```
+//! use crawlcache_core::{Keyer, Request};
+//!
+//! let keyer = Keyer::default();
+//! let one = keyer.address(&Request::get("https://EXAMPLE.com:443/?b=2&a=1#top")?);
+//! let two = keyer.address(&Request::get("https://example.com/?a=1&b=2")?);
+//! assert_eq!(one.key, two.key);
+//! # Ok::<(), crawlcache_core::Invalid>(())
+//! ```
+
+mod body_digest;
+mod challenge;
+pub mod codec;
+pub mod coding;
+pub mod cookies;
+mod digest;
+mod headers;
+mod key;
+mod media;
+mod message;
+mod named;
+mod normal_url;
+mod pattern;
+mod policy;
+mod record;
+mod rule;
+pub mod secrets;
+pub mod units;
+
+pub use challenge::challenge_vendor;
+pub use digest::Digest;
+pub use headers::Headers;
+pub use key::{Address, Key, KeyPart, KeyRules, Keyer, is_public_header};
+pub use media::{Media, MediaType};
+pub use message::{Body, Control, Head, Reply, Request, parse_url};
+pub use pattern::UrlPattern;
+pub use policy::{Action, Decision, Mode, Policy, Reason, Refusal};
+pub use record::{Damage, Entry, Layer, Notes, Record};
+pub use rule::{Rule, Ttl};
+
+/// Text that is not a valid value of its kind.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("invalid {kind} {text:?}: {why}")]
+pub struct Invalid {
+    kind: &'static str,
+    text: String,
+    why: String,
+}
+
+impl Invalid {
+    /// Says why `text` is not a `kind`. A password in the text is masked.
+    pub fn new(kind: &'static str, text: &str, why: impl ToString) -> Self {
+        Self { kind, text: secrets::mask_userinfo(text), why: why.to_string() }
+    }
+}

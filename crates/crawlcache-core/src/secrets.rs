@@ -1,0 +1,124 @@
+//! What counts as a secret, and keeping secrets out of what is stored or shown.
+
+use bytes::Bytes;
+use memchr::memmem;
+
+use crate::Headers;
+
+/// Stands for a secret in a stored or printed URL.
+pub const MASK: &str = "REDACTED";
+
+/// The name in lower case and without punctuation, so that `api_key` and `Api-Key` are one.
+pub(crate) fn squeeze(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|each| each.to_ascii_lowercase()).collect()
+}
+
+fn has_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
+}
+
+/// Whether a parameter, field or header of this name holds a password.
+pub(crate) fn is_password_name(name: &str) -> bool {
+    let last_word = name.rsplit(|each: char| !each.is_ascii_alphanumeric()).find(|word| !word.is_empty());
+    has_any(&squeeze(name), &["password", "passwd", "passwort", "passphrase", "passcode", "pwd"])
+        || ["pass", "pw", "pin"]
+            .iter()
+            .any(|word| last_word.is_some_and(|last| last.eq_ignore_ascii_case(word)))
+}
+
+/// Whether a parameter looks like a credential. Paging cursors are named like tokens, and are not.
+pub(crate) fn is_token(name: &str, value: &str) -> bool {
+    const SURE: [&str; 12] = [
+        "token",
+        "secret",
+        "apikey",
+        "accesskey",
+        "authkey",
+        "privatekey",
+        "subscriptionkey",
+        "signature",
+        "credential",
+        "sessionid",
+        "sessid",
+        "authorization",
+    ];
+    // These are also everyday words, so the value has to look like a key.
+    const MAYBE: [&str; 9] = ["key", "code", "sig", "sid", "session", "ticket", "auth", "appid", "appkey"];
+    if value.is_empty() {
+        return false;
+    }
+    let word = squeeze(name);
+    let is_cursor = has_any(&word, &["page", "paging", "pagination", "next", "cursor", "continuation"]);
+    (has_any(&word, &SURE) && !is_cursor)
+        || matches!(word.as_str(), "jwt" | "otp")
+        || (MAYBE.contains(&word.as_str()) && value.len() >= 16)
+        || is_password_name(name)
+}
+
+/// Whether a header of this (lower-case) name says who the caller is.
+pub(crate) fn is_credential_header(name: &str) -> bool {
+    has_any(name, &["auth", "key", "token", "secret", "session", "signature", "credential", "passw", "jwt"])
+}
+
+/// Masks the password in text that may hold a URL, even a malformed one.
+pub fn mask_userinfo(text: &str) -> String {
+    let start = text.find("://").map_or(0, |at| at + 3);
+    let Some(end) = text[start..].rfind('@').map(|at| start + at) else { return text.to_owned() };
+    match text[start..end].find(':') {
+        Some(colon) => format!("{}{MASK}{}", &text[..=start + colon], &text[end..]),
+        None => text.to_owned(),
+    }
+}
+
+/// The secrets of one request.
+///
+/// Origins echo them in headers, as when a redirect repeats the query. Such an echo is stored as a
+/// placeholder and filled in again on a hit, which only a request with the same secrets can be.
+#[derive(Clone, Default)]
+pub struct Echoes(Vec<(String, Bytes)>);
+
+impl Echoes {
+    /// Shorter values turn up in headers by chance.
+    const SHORTEST: usize = 6;
+
+    pub(crate) fn add(&mut self, name: &str, secret: &[u8]) {
+        if secret.len() >= Self::SHORTEST {
+            let placeholder =
+                format!("{{{MASK} {name} {}}}", self.0.iter().filter(|each| each.0.contains(name)).count());
+            self.0.push((placeholder, Bytes::copy_from_slice(secret)));
+        }
+    }
+
+    /// Replaces each secret by its placeholder.
+    pub fn hide(&self, headers: &mut Headers) {
+        for (placeholder, secret) in &self.0 {
+            headers.values_mut().for_each(|value| replace(value, secret, placeholder.as_bytes()));
+        }
+    }
+
+    /// The inverse of [`Self::hide`].
+    pub fn restore(&self, headers: &mut Headers) {
+        for (placeholder, secret) in self.0.iter().rev() {
+            headers.values_mut().for_each(|value| replace(value, placeholder.as_bytes(), secret));
+        }
+    }
+}
+
+impl std::fmt::Debug for Echoes {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.0.iter().map(|(placeholder, _)| placeholder)).finish()
+    }
+}
+
+fn replace(value: &mut Bytes, old: &[u8], new: &[u8]) {
+    let (mut replaced, mut done) = (Vec::new(), 0);
+    for at in memmem::find_iter(value, old) {
+        replaced.extend_from_slice(&value[done..at]);
+        replaced.extend_from_slice(new);
+        done = at + old.len();
+    }
+    if done > 0 {
+        replaced.extend_from_slice(&value[done..]);
+        *value = replaced.into();
+    }
+}

@@ -1,0 +1,247 @@
+//! One URL of a crawl: robots.txt, the cache, the wait for a turn, the download, the links.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use crawlcache::{Head, Headers, Mode, Notes, Outcome, Request};
+use crawlcache_core::{Media, coding, units};
+use crawlcache_html::{LinkKind, Links};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::time::Instant;
+use url::{Position, Url};
+
+use super::pace::{Gate, Signal, Throttle};
+use super::robots::Rules;
+use super::{Answer, Event, FailureKind, Page, Plan, Task};
+use crate::profile::without_user;
+use crate::{FetchError, Fetched, Fetcher};
+
+/// The note that spares a warm crawl from decoding and parsing its pages.
+const LINKS_NOTE: &str = "links";
+const MOST_ATTEMPTS: usize = 4;
+/// The limit of the sitemap protocol.
+const LARGEST_SITEMAP: u64 = 50 << 20;
+
+pub(super) struct Visited {
+    pub(super) task: Task,
+    /// `None` if robots.txt disallows the URL.
+    pub(super) page: Option<Page>,
+    pub(super) links: Links,
+}
+
+pub(super) struct Crawler<'a> {
+    fetcher: &'a Fetcher,
+    plan: &'a Plan,
+    on_event: &'a dyn Fn(Event<'_>),
+    hosts: RefCell<HashMap<String, Rc<Host>>>,
+    workers: Semaphore,
+    rate: Gate,
+}
+
+struct Host {
+    robots: OnceCell<Rules>,
+    throttle: Throttle,
+    /// Only the first in line asks for a worker, so a slow host never holds them all.
+    line: Mutex<()>,
+    has_been_asked: Cell<bool>,
+}
+
+type Parser = fn(&[u8], Option<&str>) -> Links;
+
+impl<'a> Crawler<'a> {
+    pub(super) fn new(fetcher: &'a Fetcher, plan: &'a Plan, on_event: &'a dyn Fn(Event<'_>)) -> Self {
+        let workers = Semaphore::new(plan.workers.clamp(1, Semaphore::MAX_PERMITS));
+        Self { fetcher, plan, on_event, hosts: RefCell::default(), workers, rate: Gate::new() }
+    }
+
+    pub(super) fn sitemaps(&self, url: &Url) -> Vec<Url> {
+        self.host(url).robots.get().map(Rules::sitemaps).unwrap_or_default()
+    }
+
+    // The slow paths are boxed, since thousands of these futures wait at once.
+    pub(super) async fn visit(&self, task: Task) -> Visited {
+        let host = self.host(&task.url);
+        let robots = host.robots.get_or_init(|| Box::pin(self.load_robots(&task.url))).await;
+        if robots.disallows(&task.url) {
+            return Visited { task, page: None, links: Links::default() };
+        }
+        let hit = self.fetcher.cache().hit(&self.request(&task.url), false);
+        let fetched = match (hit, robots) {
+            (Some(hit), _) => Ok(hit.into()),
+            (None, Rules::Unreachable(why)) => Err(FetchError::Connect(format!(
+                "{why}, for robots.txt (--ignore-robots-txt goes on without it)"
+            ))),
+            (None, _) => self.download(&host, &task.url, task.kind).await,
+        };
+        let (answer, failure, links) = match fetched {
+            Ok(fetched) => {
+                let failure = fetched.failure();
+                let links = if failure.is_none() { self.links(&task, &fetched) } else { Links::default() };
+                let Fetched { head, size, digest, outcome, elapsed, .. } = fetched;
+                (Ok(Answer { head, size, digest, outcome, elapsed }), failure, links)
+            }
+            Err(error) => (Err(failure_kind(&error)), Some(error.to_string()), Links::default()),
+        };
+        Visited { page: Some(Page { url: without_user(&task.url), answer, failure }), task, links }
+    }
+
+    fn host(&self, url: &Url) -> Rc<Host> {
+        let origin = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]);
+        let new = || Host {
+            robots: OnceCell::new(),
+            throttle: Throttle::new(),
+            line: Mutex::new(()),
+            has_been_asked: Cell::new(false),
+        };
+        Rc::clone(self.hosts.borrow_mut().entry(origin).or_insert_with(|| Rc::new(new())))
+    }
+
+    fn request(&self, url: &Url) -> Request {
+        self.plan.profile.request(url)
+    }
+
+    fn notice(&self, url: &Url, text: &str) {
+        (self.on_event)(Event::Notice(format!("{} {text}", &url[Position::BeforeHost..Position::AfterPort])));
+    }
+
+    async fn load_robots(&self, url: &Url) -> Rules {
+        if !self.plan.obey_robots {
+            return Rules::None;
+        }
+        let rules = Rules::load(url, async |url| match self.fetcher.cache().hit(&self.request(url), true) {
+            Some(hit) => Ok(hit.into()),
+            None => self.download(&self.host(url), url, LinkKind::File).await,
+        });
+        rules.await
+    }
+
+    async fn download(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
+        if self.fetcher.cache().settings().policy.mode == Mode::Offline {
+            return Box::pin(self.fetch(url, kind)).await;
+        }
+        let first_in_line = host.line.lock().await;
+        if !host.throttle.has_given_up() {
+            host.throttle.gate.open().await;
+        }
+        let _worker = self.workers.acquire().await;
+        drop(first_in_line);
+        Box::pin(self.fetch_politely(host, url, kind)).await
+    }
+
+    async fn fetch_politely(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
+        let delay = host.robots.get().map(Rules::delay).unwrap_or_default();
+        if delay >= Duration::from_secs(5) && !host.has_been_asked.replace(true) {
+            self.notice(
+                url,
+                &format!("asks for {} between requests (Crawl-delay)", units::show_duration(delay)),
+            );
+        }
+        let mut last = Err(FetchError::Connect("not asked, because the site keeps refusing requests".into()));
+        for _ in 0..MOST_ATTEMPTS {
+            if !host.throttle.has_given_up() {
+                let rate = async || self.rate.pass(self.plan.interval, async || ()).await;
+                host.throttle.gate.pass(delay.max(host.throttle.penalty()), rate).await;
+            }
+            if host.throttle.has_given_up() {
+                break;
+            }
+            let sent = Instant::now();
+            let fetched = self.fetch(url, kind).await?;
+            match host.throttle.observe(fetched.masked.as_ref().unwrap_or(&fetched.head), sent) {
+                Signal::Go => return Ok(fetched),
+                Signal::Retry(None) => {}
+                Signal::Retry(Some(pause)) => self.notice(url, &format!("asks us to slow down; pausing for {}", units::show_duration(pause))),
+                Signal::GiveUp => self.notice(url, "keeps refusing, or asks for a pause of over 5 minutes; run again later to fetch the rest"),
+            }
+            if fetched.outcome == Outcome::Stale {
+                return Ok(fetched);
+            }
+            last = Ok(fetched);
+        }
+        last
+    }
+
+    async fn fetch(&self, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
+        let notes = |head: &Head, body: &[u8]| {
+            let mut notes = Notes::default();
+            if let Some(links) = self.parse(url, kind, head, body) {
+                notes.set(LINKS_NOTE, links.to_stored());
+            }
+            notes
+        };
+        self.fetcher.fetch_noting(&self.request(url), notes).await
+    }
+
+    fn links(&self, task: &Task, fetched: &Fetched) -> Links {
+        if let Some(note) = fetched.notes.get(LINKS_NOTE) {
+            return Links::from_stored(note);
+        }
+        if parser(task.kind, &fetched.head).is_none() {
+            return Links::default();
+        }
+        if fetched.size > self.largest(task.kind) {
+            let limit = units::show_size(self.largest(task.kind));
+            self.notice(
+                &task.url,
+                &format!(
+                    "has a page of over {limit}, whose links are not followed (--max-html-size): {}",
+                    task.url.path()
+                ),
+            );
+            return Links::default();
+        }
+        // Another door stored this page, without its links.
+        let (cache, request) = (self.fetcher.cache(), self.request(&task.url));
+        let body = Some(fetched.body.clone())
+            .filter(|body| !body.is_empty())
+            .or_else(|| Some(cache.stored(&request)?.body));
+        let links = body.and_then(|body| self.parse(&task.url, task.kind, &fetched.head, &body));
+        links
+            .inspect(|links| cache.annotate(&request, fetched.digest, LINKS_NOTE, links.to_stored().into()))
+            .unwrap_or_default()
+    }
+
+    fn largest(&self, kind: LinkKind) -> u64 {
+        if kind == LinkKind::Sitemap {
+            LARGEST_SITEMAP.max(self.plan.max_html_size)
+        } else {
+            self.plan.max_html_size
+        }
+    }
+
+    fn parse(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Option<Links> {
+        let parse = parser(kind, head).filter(|_| body.len() as u64 <= self.largest(kind))?;
+        if kind == LinkKind::Sitemap && body.starts_with(b"\x1f\x8b") {
+            let gzip = Headers::from_iter([("content-encoding", "gzip")]);
+            let xml = coding::decode(&gzip, Bytes::copy_from_slice(body), self.largest(kind));
+            let xml = xml.inspect_err(|error| {
+                self.notice(url, &format!("has an unusable sitemap, {}: {error}", url.path()))
+            });
+            return Some(parse(&xml.unwrap_or_default(), None));
+        }
+        Some(parse(body, head.media_type().parameter("charset")))
+    }
+}
+
+fn parser(kind: LinkKind, head: &Head) -> Option<Parser> {
+    let media_type = head.media_type();
+    match (media_type.media(), kind) {
+        _ if !(200..300).contains(&head.status) => None,
+        (Media::Html, LinkKind::Page | LinkKind::Sitemap) => Some(Links::in_html),
+        (Media::Style, _) => Some(Links::in_css),
+        (_, LinkKind::Sitemap) | (Media::Xml, LinkKind::Page) => Some(Links::in_sitemap),
+        (_, LinkKind::Page) if media_type.0.is_empty() => Some(Links::in_html),
+        _ => None,
+    }
+}
+
+fn failure_kind(error: &FetchError) -> FailureKind {
+    match error {
+        FetchError::Offline(_) | FetchError::Connect(_) => FailureKind::Connect,
+        FetchError::Timeout(_) => FailureKind::Timeout,
+        FetchError::Broken(_) | FetchError::TooLarge(..) => FailureKind::Broken,
+    }
+}

@@ -1,0 +1,25 @@
+//! Fetching and crawling through a [`crawlcache::Cache`], on tokio.
+//!
+//! ```no_run
+//! use crawlcache::{Cache, Request, Settings};
+//! use crawlcache_net::{Fetcher, Transport};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let cache = Cache::open(&"tmp/http-client-cache".parse()?, Settings::default())?;
+//! let fetcher = Fetcher::new(cache, Transport::default());
+//! let page = fetcher.fetch(&Request::get("https://example.com/")?).await?;
+//! println!("{}: {} bytes ({})", page.head.status, page.body.len(), page.outcome);
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod crawl;
+mod fetch;
+mod oversize;
+mod profile;
+mod transport;
+
+pub use fetch::{FetchError, Fetched, Fetcher};
+pub use oversize::Oversize;
+pub use profile::{Device, Profile};
+pub use transport::{Resolve, Transport};

@@ -1,0 +1,76 @@
+//! Opening and closing.
+
+use std::sync::Arc;
+
+use crate::engine::Engine;
+use crate::store::{self, Store};
+use crate::{Counts, Error, Location, Settings, fork};
+
+/// A handle on one cache. Clones share it, across threads too; the last one saves what is queued.
+#[derive(Clone)]
+pub struct Cache {
+    pub(crate) engine: Arc<Engine>,
+    _closer: Arc<Closer>,
+}
+
+/// The writer thread keeps the engine alive, so it is this that tells when the users are gone.
+struct Closer(Arc<Engine>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Cache {
+    /// Opens the cache at `location`.
+    ///
+    /// A wrong setting, a folder that cannot be made and a cache from a newer release are errors.
+    /// A damaged or full one is not: it misses until it can be written again.
+    pub fn open(location: &Location, settings: Settings) -> Result<Self, Error> {
+        settings.check()?;
+        let store = {
+            let _hold = fork::hold();
+            store::open(location, &settings)?
+        };
+        Ok(Self::over(location.clone(), store, settings))
+    }
+
+    /// A cache over a store of your own. `location` names it in messages.
+    pub fn over(location: Location, store: Box<dyn Store>, settings: Settings) -> Self {
+        let engine = Arc::new(Engine::new(location, store, settings));
+        fork::watch(Arc::downgrade(&engine) as _);
+        Self { _closer: Arc::new(Closer(Arc::clone(&engine))), engine }
+    }
+
+    /// Where it is kept.
+    pub fn location(&self) -> &Location {
+        &self.engine.location
+    }
+
+    /// What it was opened with.
+    pub fn settings(&self) -> &Settings {
+        &self.engine.settings
+    }
+
+    /// What this handle did in this process.
+    pub fn counts(&self) -> Counts {
+        self.engine.process().counters.snapshot()
+    }
+
+    /// Waits until everything stored so far is committed, which otherwise takes some milliseconds.
+    pub fn flush(&self) {
+        self.engine.process().queue.flush();
+    }
+
+    /// Commits, stops the writer thread and closes the files. Any later use opens them again.
+    pub fn close(&self) {
+        self.engine.close();
+    }
+}
+
+impl std::fmt::Debug for Cache {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Cache({})", self.location())
+    }
+}

@@ -1,0 +1,112 @@
+//! The state behind a [`Cache`](crate::Cache), shared with its writer thread.
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use crawlcache_core::{Entry, Key, Keyer, Mode};
+
+use crate::counters::Counters;
+use crate::flights::Flights;
+use crate::fork::{self, PerProcess};
+use crate::http::Trail;
+use crate::store::{Read, Store};
+use crate::writer::Queue;
+use crate::{Error, Location, Settings, lock};
+
+pub(crate) struct Engine {
+    pub(crate) location: Location,
+    pub(crate) settings: Settings,
+    pub(crate) keyer: Keyer,
+    pub(crate) trail: Mutex<Trail>,
+    pub(crate) opened_at: SystemTime,
+    store: Box<dyn Store>,
+    process: PerProcess<Process>,
+}
+
+/// What a forked child must not share with its parent.
+#[derive(Default)]
+pub(crate) struct Process {
+    pub(crate) queue: Queue,
+    pub(crate) flights: Flights,
+    pub(crate) counters: Counters,
+    warned: Mutex<HashSet<&'static str>>,
+}
+
+impl Engine {
+    pub(crate) fn new(location: Location, store: Box<dyn Store>, settings: Settings) -> Self {
+        Self {
+            location,
+            keyer: Keyer::new(settings.key.clone()),
+            trail: Mutex::default(),
+            opened_at: (settings.clock)(),
+            settings,
+            store,
+            process: PerProcess::default(),
+        }
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        self.process.get()
+    }
+
+    pub(crate) fn now(&self) -> SystemTime {
+        (self.settings.clock)()
+    }
+
+    pub(crate) fn count(&self, group: &'static str, detail: &'static str, count: u64) {
+        self.process().counters.add(group, detail, count);
+    }
+
+    /// Whether requests may change the store.
+    pub(crate) fn is_recording(&self) -> bool {
+        self.settings.policy.mode != Mode::Offline && self.location != Location::Off
+    }
+
+    /// The only way to the store, which keeps it safe from forks and its callers from its panics.
+    pub(crate) fn with_store<T>(
+        &self,
+        work: impl FnOnce(&dyn Store) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let _hold = fork::hold();
+        catch_unwind(AssertUnwindSafe(|| work(&*self.store)))
+            .unwrap_or_else(|_| Err(Error::Unavailable("the store failed unexpectedly".into())))
+    }
+
+    /// Reads an entry, queued or committed.
+    pub(crate) fn read(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
+        match self.process().queue.pending(key, self) {
+            Some(pending) => Ok(pending),
+            None => self.with_store(|store| store.get(key, read)),
+        }
+    }
+
+    /// Counts a fault, and warns of the first of its kind.
+    pub(crate) fn fault(&self, kind: &'static str, error: &Error, consequence: &str) {
+        self.count("fault", kind, 1);
+        if lock(&self.process().warned).insert(kind) {
+            (self.settings.on_warning)(&format!(
+                "cannot {kind} the cache at {} ({error}); {consequence}",
+                self.location
+            ));
+        }
+    }
+}
+
+impl fork::Watcher for Engine {
+    fn drain(&self) {
+        self.process().queue.flush();
+    }
+
+    fn disconnect(&self) {
+        self.store.disconnect();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _hold = fork::hold();
+        self.store.disconnect();
+    }
+}

@@ -1,0 +1,43 @@
+//! The HTTP layer: carries out the policy's decisions.
+
+mod fetch;
+mod lookup;
+mod trail;
+
+use std::time::Duration;
+
+use crawlcache_core::{Entry, Reason};
+
+pub use fetch::{Fetch, Verdict};
+pub(crate) use lookup::Found;
+pub use lookup::{Lookup, OfflineMiss, Step, Wait};
+pub(crate) use trail::Trail;
+
+crawlcache_core::named_enum! {
+    /// Where a reply came from.
+    pub enum Outcome {
+        /// From the cache, without asking the origin.
+        Hit = "hit",
+        /// From the cache, after the origin confirmed it.
+        Revalidated = "revalidated",
+        /// From the cache although expired, because the origin failed.
+        Stale = "stale",
+        /// From the origin.
+        Miss = "miss",
+        /// From the origin, without a look at the cache.
+        Bypass = "bypass",
+    }
+}
+
+/// A reply from the cache.
+#[derive(Debug, Clone)]
+pub struct Hit {
+    /// The reply, with its body decoded.
+    pub entry: Entry,
+    /// Hit, revalidated or stale.
+    pub outcome: Outcome,
+    /// Why it was served.
+    pub reason: Reason,
+    /// The time since the origin last sent or confirmed it.
+    pub age: Duration,
+}

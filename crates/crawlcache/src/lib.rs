@@ -1,0 +1,64 @@
+//! A cache for crawlers and scrapers.
+//!
+//! [`Cache`] does no networking of its own, so it fits under any HTTP client. Ask it about a
+//! request; it answers with the stored reply, or with a [`Fetch`] to which you report what the
+//! origin said. `crawlcache-net` has a client and a crawler that do this for you.
+//!
+//! ```
+//! use crawlcache::{Cache, Head, Headers, Lookup, Reply, Request, Settings};
+//!
+//! let cache = Cache::open(&"memory:".parse()?, Settings::default())?;
+//! let request = Request::get("https://example.com/")?;
+//!
+//! if let Lookup::Fetch(mut fetch) = cache.lookup(&request) {
+//!     // Send the request here, with the headers of `fetch.conditions()` added.
+//!     let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html")]));
+//!     if fetch.answered(&head).is_none() {
+//!         fetch.store(Reply::new(head, "<h1>Hello</h1>"));
+//!     }
+//! }
+//!
+//! let Lookup::Hit(hit) = cache.lookup(&request) else { panic!("the reply was stored") };
+//! assert_eq!(hit.entry.body, "<h1>Hello</h1>");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! After [`Cache::open`] no fault of the cache fails a request: it is a counted miss and one
+//! warning.
+
+mod cache;
+mod counters;
+mod crawls;
+mod engine;
+mod error;
+mod explain;
+mod filter;
+mod flights;
+mod fork;
+mod http;
+mod inspect;
+mod location;
+mod settings;
+pub mod store;
+mod writer;
+
+pub use cache::Cache;
+pub use counters::Counts;
+pub use crawlcache_core::codec::Effort;
+pub use crawlcache_core::{
+    Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Key, KeyPart, KeyRules, Layer,
+    Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Rule, Ttl, UrlPattern,
+};
+pub use crawls::{Crawl, Visit};
+pub use error::Error;
+pub use explain::{Difference, Explanation};
+pub use filter::Filter;
+pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
+pub use inspect::{Collected, Stats, Verification};
+pub use location::Location;
+pub use settings::Settings;
+
+/// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,195 @@
+//! Where entries are kept. A store holds no policy: it gets, puts, deletes, scans and leases.
+
+mod memory;
+mod sqlite;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
+
+use crate::{Counts, Error, Location, Settings, Stats};
+
+/// Opens the store at `location`.
+pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>, Error> {
+    Ok(match location {
+        Location::Off if settings.policy.mode == Mode::Offline => {
+            return Err(Error::open(location, "offline mode needs a cache to read"));
+        }
+        Location::Off | Location::Memory => Box::new(memory::MemoryStore::new(settings)),
+        Location::Folder(path) => Box::new(sqlite::SqliteStore::open(path, settings)?),
+    })
+}
+
+/// What is wanted of an entry.
+#[derive(Debug, Clone, Copy)]
+pub struct Read {
+    /// Whether to decode the body. It is checked either way.
+    pub body: bool,
+    /// Whether this counts as a use, which puts off the entry's eviction.
+    pub is_use: bool,
+}
+
+impl Read {
+    /// To answer a request.
+    pub const SERVE: Self = Self { body: true, is_use: true };
+    /// To look at it.
+    pub const INSPECT: Self = Self { body: true, is_use: false };
+    /// To look at its record.
+    pub const INSPECT_RECORD: Self = Self { body: false, is_use: false };
+}
+
+/// One write.
+#[derive(Debug, Clone)]
+pub enum Change {
+    /// Adds or replaces an entry.
+    Put(Arc<Entry>),
+    /// Removes an entry and its history.
+    Delete(Key),
+}
+
+impl Change {
+    /// The key that it changes.
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Put(entry) => entry.record.key,
+            Self::Delete(key) => *key,
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Put(entry) => entry.body.len(),
+            Self::Delete(_) => 0,
+        }
+    }
+}
+
+/// Asks for one page of records.
+#[derive(Debug)]
+pub struct Scan<'a> {
+    /// Only this layer's.
+    pub layer: Layer,
+    /// Only those whose URL starts with this.
+    pub prefix: &'a str,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+}
+
+/// A record, or what is known of one that cannot be read.
+pub type Listed = Result<Record, Damaged>;
+
+/// One page of a scan.
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The records.
+    pub listed: Vec<Listed>,
+    /// Where the scan goes on, if it does.
+    pub next: Option<String>,
+}
+
+/// An entry that cannot be read.
+#[derive(Debug, Clone)]
+pub struct Damaged {
+    /// Enough of its key to delete it.
+    pub key: Key,
+    /// Its URL, if the store knows it.
+    pub url: String,
+    /// What is wrong.
+    pub damage: Damage,
+}
+
+/// One layer's entries for one host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Site {
+    /// The kind of entry.
+    pub layer: Layer,
+    /// The host, with its port unless that is the default.
+    pub name: String,
+    /// How many entries.
+    pub entries: u64,
+    /// The size of their decoded bodies.
+    pub size: u64,
+}
+
+/// A place for entries. Calls block, and come from many threads.
+pub trait Store: Send + Sync {
+    /// The entry under `key`. One that fails its checksum is an error, never a result.
+    fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error>;
+
+    /// Applies the changes in order. No reader ever sees half of one.
+    fn write(&self, changes: &[Change]) -> Result<(), Error>;
+
+    /// One page of records.
+    fn scan(&self, scan: &Scan<'_>) -> Result<Page, Error>;
+
+    /// Saves counters and does periodic upkeep; more of it when no writes are waiting (`idle`).
+    fn tick(&self, counts: &Counts, idle: bool) -> Result<(), Error>;
+
+    /// The sum of the counters that were saved.
+    fn counts(&self) -> Result<Counts, Error>;
+
+    /// The bytes that the store takes.
+    fn size(&self) -> Result<u64, Error>;
+
+    /// Applies the size cap and frees unused space. Returns how many entries were evicted.
+    fn compact(&self) -> Result<u64, Error>;
+
+    /// Takes or renews the right to fetch `key`, unless another owner has it. A store that no
+    /// other process sees needs none.
+    fn lease(&self, _key: &Key, _owner: u64, _time: Duration) -> Result<bool, Error> {
+        Ok(true)
+    }
+
+    /// Gives up a lease, if `owner` still has it.
+    fn release(&self, _key: &Key, _owner: u64) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The earlier versions of an entry, newest first.
+    fn history(&self, _key: &Key) -> Result<Vec<Entry>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Entries and sizes by layer and site.
+    fn sites(&self) -> Result<Vec<Site>, Error> {
+        let mut sites: BTreeMap<(Layer, String), (u64, u64)> = BTreeMap::new();
+        for &layer in Layer::ALL {
+            let mut scan = Scan { layer, prefix: "", after: None };
+            loop {
+                let page = self.scan(&scan)?;
+                for record in page.listed.into_iter().flatten() {
+                    let (entries, size) = sites.entry((layer, record.site().to_owned())).or_default();
+                    (*entries, *size) = (*entries + 1, *size + record.body_size);
+                }
+                scan.after = page.next;
+                if scan.after.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(sites
+            .into_iter()
+            .map(|((layer, name), (entries, size))| Site { layer, name, entries, size })
+            .collect())
+    }
+
+    /// Sites, size and counters together.
+    fn stats(&self) -> Result<Stats, Error> {
+        Ok(Stats { sites: self.sites()?, stored_size: self.size()?, counts: self.counts()? })
+    }
+
+    /// Checks the store's own structure.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Rebuilds that structure around the entries that can still be read.
+    fn repair(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Closes files and sockets; the next call opens them again. This runs before every `fork`.
+    fn disconnect(&self) {}
+}

@@ -1,0 +1,280 @@
+//! Compression with a dictionary per site and kind of text, and when to learn one.
+
+use std::sync::Arc;
+
+use crawlcache_core::codec::{self, Decoder, Effort, Encoder};
+use crawlcache_core::{Damage, Digest, Media, Record};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use rusqlite::{Connection, OptionalExtension};
+
+use super::bodies::{self, Kin, Packed};
+use super::{begin, name_id, snapshot};
+use crate::Error;
+
+/// A family's first dictionary is learned from this many pages. More gain under 3%.
+const FIRST_SAMPLES: usize = 16;
+const LATER_SAMPLES: usize = 64;
+/// A dictionary is succeeded after this many bodies, and each next one after eight times as many:
+/// a large site's first pages are not typical of it.
+const FIRST_TERM: i64 = 2048;
+/// Larger bodies gain nothing from a dictionary.
+const LARGEST_MEMBER: u64 = 4 << 20;
+const RECOMPRESSED_AT_ONCE: usize = 32;
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<i64, Arc<Decoder>> for BySize {
+    fn weight(&self, _: &i64, decoder: &Arc<Decoder>) -> u64 {
+        decoder.size() as u64
+    }
+}
+
+impl Weighter<i64, Arc<Encoder>> for BySize {
+    fn weight(&self, _: &i64, encoder: &Arc<Encoder>) -> u64 {
+        encoder.size() as u64
+    }
+}
+
+pub(super) struct Dictionaries {
+    effort: Effort,
+    decoders: Cache<i64, Arc<Decoder>, BySize>,
+    encoders: Cache<i64, Arc<Encoder>, BySize>,
+}
+
+/// One shard, since each shard must be able to hold the largest item.
+fn bounded<V: Clone>(bytes: u64) -> Cache<i64, V, BySize>
+where
+    BySize: Weighter<i64, V>,
+{
+    let options = quick_cache::OptionsBuilder::new()
+        .shards(1)
+        .estimated_items_capacity(128)
+        .weight_capacity(bytes)
+        .build();
+    Cache::with_options(
+        options.expect("both capacities are set"),
+        BySize,
+        Default::default(),
+        Default::default(),
+    )
+}
+
+pub(super) fn kin_of(record: &Record) -> Kin {
+    let media = record.head.media_type().media();
+    let is_member = media != Media::Binary && (1..=LARGEST_MEMBER).contains(&record.body_size);
+    // 32 bits save space, and two families that collide merely share a dictionary.
+    let family = is_member.then(|| name_id(&[record.layer.name(), record.site(), media.name()]) >> 32);
+    Kin { family, public: !record.private }
+}
+
+impl Dictionaries {
+    pub(super) fn new(effort: Effort) -> Self {
+        Self { effort, decoders: bounded(64 << 20), encoders: bounded(64 << 20) }
+    }
+
+    pub(super) fn unpack(&self, connection: &Connection, packed: &Packed) -> Result<Vec<u8>, Error> {
+        let load = |id| {
+            self.decoders
+                .get_or_insert_with(&id, || Ok::<_, Error>(Arc::new(Decoder::new(&content(connection, id)?))))
+        };
+        let decoder = packed.dictionary.map(load).transpose()?;
+        Ok(codec::decompress(&packed.frame, decoder.as_deref(), packed.size as u64)?)
+    }
+
+    /// Whether the stored body with this digest can be read back.
+    pub(super) fn is_intact(&self, connection: &Connection, digest: Digest) -> Result<bool, Error> {
+        let packed = bodies::load(connection, digest.halves().0);
+        match packed
+            .and_then(|packed| Ok(packed.digest == digest && self.unpack(connection, &packed).is_ok()))
+        {
+            Err(Error::DamagedEntry(_)) => Ok(false),
+            other => other,
+        }
+    }
+
+    /// Compresses with the family's newest dictionary, if it has a sound one.
+    pub(super) fn pack(
+        &self,
+        connection: &Connection,
+        digest: Digest,
+        body: &[u8],
+        family: Option<i64>,
+        media: Media,
+    ) -> Result<Packed, Error> {
+        let Some((id, _)) = family.map(|family| newest(connection, family)).transpose()?.flatten() else {
+            return Ok(self.pack_plain(digest, body, media));
+        };
+        let prepare =
+            || Ok(Arc::new(Encoder::new(&content(connection, id)?, self.effort.level(Media::Html))));
+        match self.encoders.get_or_insert_with(&id, prepare) {
+            Ok(encoder) => Ok(Packed {
+                digest,
+                size: body.len() as i64,
+                dictionary: Some(id),
+                frame: encoder.compress(body),
+            }),
+            Err(Error::DamagedEntry(_)) => Ok(self.pack_plain(digest, body, media)),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn pack_plain(&self, digest: Digest, body: &[u8], media: Media) -> Packed {
+        Packed {
+            digest,
+            size: body.len() as i64,
+            dictionary: None,
+            frame: codec::compress(body, self.effort.level(media)),
+        }
+    }
+
+    /// Gives a family its first or next dictionary if one is due, and recompresses the bodies
+    /// that were stored without one. `added` are the ids of its newest bodies.
+    pub(super) fn tend(&self, connection: &Connection, family: i64, added: &[i64]) -> Result<(), Error> {
+        let plain = "SELECT id FROM bodies WHERE family = ? AND dictionary IS NULL";
+        let current = newest(connection, family)?;
+        let is_sound = |id| {
+            self.encoders.contains_key(&id)
+                || snapshot(connection).is_ok_and(|view| content(&view, id).is_ok())
+        };
+        match current.filter(|(id, _)| is_sound(*id)) {
+            None => {
+                let samples = ids(connection, &format!("{plain} AND public LIMIT {LATER_SAMPLES}"), family)?;
+                if samples.len() < FIRST_SAMPLES {
+                    return Ok(());
+                }
+                self.learn(connection, family, &samples)?;
+            }
+            Some((id, generation)) => {
+                let term = FIRST_TERM << (3 * generation.clamp(0, 8));
+                // Ids are hashes, so this counts the bodies some four times a term, not on every write.
+                let count = "SELECT count(*) FROM bodies WHERE family = ? AND dictionary = ?";
+                if added.iter().any(|id| id % (term / 4) == 0)
+                    && connection.query_row(count, (family, id), |row| row.get::<_, i64>(0))? >= term
+                {
+                    let latest = format!(
+                        "SELECT id FROM bodies WHERE family = ? AND public ORDER BY start DESC LIMIT {term}"
+                    );
+                    let mut samples = ids(connection, &latest, family)?;
+                    samples.sort_unstable();
+                    samples.truncate(LATER_SAMPLES);
+                    self.learn(connection, family, &samples)?;
+                    self.recompress(connection, family, &samples)?;
+                }
+            }
+        }
+        self.recompress(connection, family, &ids(connection, plain, family)?)
+    }
+
+    /// Learns each family's dictionary anew from the whole site, and recompresses every body.
+    pub(super) fn relearn_all(&self, connection: &Connection) -> Result<(), Error> {
+        let families =
+            "SELECT family FROM bodies WHERE family IS NOT NULL GROUP BY family HAVING sum(public) >= ?";
+        for family in ids(connection, families, FIRST_SAMPLES as i64)? {
+            let spread = format!(
+                "SELECT id FROM bodies WHERE family = ? AND public ORDER BY id LIMIT {LATER_SAMPLES}"
+            );
+            self.learn(connection, family, &ids(connection, &spread, family)?)?;
+            self.recompress(
+                connection,
+                family,
+                &ids(connection, "SELECT id FROM bodies WHERE family = ?", family)?,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn learn(&self, connection: &Connection, family: i64, samples: &[i64]) -> Result<(), Error> {
+        let mut pages = Vec::new();
+        let mut total = 0;
+        for id in samples {
+            if total < 2 * self.effort.dictionary_size() {
+                pages.extend(
+                    self.read(connection, *id)?.map(|(_, page)| page).inspect(|page| total += page.len()),
+                );
+            }
+        }
+        if pages.is_empty() {
+            return Ok(());
+        }
+        let dictionary = codec::learn_dictionary(&pages, self.effort);
+        let packed = self.pack_plain(
+            Digest::of_fields([&family.to_le_bytes()[..], &dictionary]),
+            &dictionary,
+            Media::Html,
+        );
+        let id = packed.digest.halves().0;
+        let transaction = begin(connection)?;
+        bodies::save(&transaction, &packed, Kin::default())?;
+        let generation =
+            newest(&transaction, family)?.map_or(0, |(_, generation)| generation.saturating_add(1));
+        if transaction.execute("DELETE FROM dictionaries WHERE id = ?", [id])? == 0 {
+            bodies::retain(&transaction, id)?;
+        }
+        transaction.execute("INSERT INTO dictionaries VALUES (?, ?, ?)", (id, family, generation))?;
+        Ok(transaction.commit()?)
+    }
+
+    /// Compresses outside the transactions, so that other writers are not kept waiting.
+    fn recompress(&self, connection: &Connection, family: i64, ids: &[i64]) -> Result<(), Error> {
+        for chunk in ids.chunks(RECOMPRESSED_AT_ONCE) {
+            let mut repacked = Vec::new();
+            for id in chunk {
+                if let Some((digest, body)) = self.read(connection, *id)? {
+                    repacked.push(self.pack(
+                        &*snapshot(connection)?,
+                        digest,
+                        &body,
+                        Some(family),
+                        Media::Html,
+                    )?);
+                }
+            }
+            let transaction = begin(connection)?;
+            for packed in repacked {
+                let mut select = transaction.prepare_cached("SELECT public FROM bodies WHERE id = ?")?;
+                let public = select.query_row([packed.digest.halves().0], |row| row.get(0)).optional()?;
+                if let Some(public) = public.filter(|_| is_usable(&transaction, &packed)) {
+                    bodies::save(&transaction, &packed, Kin { family: Some(family), public })?;
+                }
+            }
+            transaction.commit()?;
+        }
+        Ok(())
+    }
+
+    /// A body, unless it is damaged or gone.
+    fn read(&self, connection: &Connection, id: i64) -> Result<Option<(Digest, Vec<u8>)>, Error> {
+        let view = snapshot(connection)?;
+        match bodies::load(&view, id).and_then(|packed| Ok((packed.digest, self.unpack(&view, &packed)?))) {
+            Err(Error::DamagedEntry(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+/// Whether the dictionary that a body was packed with is still there; another process may have
+/// removed it meanwhile.
+pub(super) fn is_usable(connection: &Connection, packed: &Packed) -> bool {
+    let exists = |id| connection.prepare_cached("SELECT 1 FROM dictionaries WHERE id = ?")?.exists([id]);
+    packed.dictionary.is_none_or(|id| exists(id).unwrap_or(false))
+}
+
+fn content(connection: &Connection, id: i64) -> Result<Vec<u8>, Error> {
+    let packed = bodies::load(connection, id)?;
+    if packed.dictionary.is_some() {
+        return Err(Damage::Malformed.into());
+    }
+    Ok(codec::decompress(&packed.frame, None, packed.size as u64)?)
+}
+
+/// The id and generation of a family's newest dictionary.
+fn newest(connection: &Connection, family: i64) -> rusqlite::Result<Option<(i64, i64)>> {
+    let query = "SELECT id, generation FROM dictionaries WHERE family = ? ORDER BY generation DESC LIMIT 1";
+    connection.prepare_cached(query)?.query_row([family], |row| row.try_into()).optional()
+}
+
+fn ids(connection: &Connection, query: &str, parameter: i64) -> rusqlite::Result<Vec<i64>> {
+    connection.prepare_cached(query)?.query_map([parameter], |row| row.get(0))?.collect()
+}

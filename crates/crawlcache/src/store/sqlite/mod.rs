@@ -1,0 +1,352 @@
+//! A folder with one SQLite database. `docs/format.md` describes its tables.
+
+mod bodies;
+mod dictionaries;
+mod entries;
+mod eviction;
+mod folder;
+mod leases;
+mod pieces;
+mod pool;
+mod repair;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use crawlcache_core::codec::Effort;
+use crawlcache_core::{Damage, Digest, Entry, Key, Mode, Record};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use self::bodies::Packed;
+use self::dictionaries::Dictionaries;
+use self::folder::{DATABASE, Folder, JOURNAL};
+use self::leases::Leases;
+use self::pool::Pool;
+use super::{Change, Page, Read, Scan, Site, Store};
+use crate::{Counts, Error, Settings, lock};
+
+/// Without a size cap the order of use matters only to a later `gc`, and is kept to the hour.
+const USE_PRECISION_MICROS: i64 = 3_600_000_000;
+const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(super) struct SqliteStore {
+    folder: Folder,
+    pool: Pool,
+    leases: Leases,
+    dictionaries: Dictionaries,
+    max_size: Option<u64>,
+    history: u32,
+    effort: Effort,
+    records_uses: bool,
+    /// Uses that are not written yet, by entry.
+    uses: Mutex<HashMap<i64, i64>>,
+    needs_repair: AtomicBool,
+    last_repair: Mutex<Option<Instant>>,
+}
+
+/// A write transaction.
+fn begin(connection: &Connection) -> rusqlite::Result<Transaction<'_>> {
+    Transaction::new_unchecked(connection, TransactionBehavior::Immediate)
+}
+
+/// A read transaction, so that several statements see one state.
+struct Snapshot<'a>(&'a Connection);
+
+fn snapshot(connection: &Connection) -> rusqlite::Result<Snapshot<'_>> {
+    connection.prepare_cached("BEGIN")?.execute([])?;
+    Ok(Snapshot(connection))
+}
+
+impl std::ops::Deref for Snapshot<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0
+    }
+}
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([]));
+    }
+}
+
+fn name_id(name: &[&str]) -> i64 {
+    Digest::of_fields(name).halves().0
+}
+
+impl SqliteStore {
+    pub(super) fn open(path: &Path, settings: &Settings) -> Result<Self, Error> {
+        let refuse = |why: &dyn std::fmt::Display| Error::open(path.display(), why);
+        let folder = Folder::new(path).map_err(|error| refuse(&error))?;
+        let is_offline = settings.policy.mode == Mode::Offline;
+        let may_create = settings.create && !is_offline;
+        if path.is_file() {
+            return Err(refuse(&"it is a file, not a folder"));
+        } else if may_create {
+            use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+            match folder.create() {
+                Err(error) if !matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                    return Err(refuse(&error));
+                }
+                _ => {}
+            }
+        } else if let Err(error) = folder.file(DATABASE).metadata() {
+            return Err(if error.kind() == std::io::ErrorKind::NotFound {
+                refuse(&"there is no cache there")
+            } else {
+                refuse(&error)
+            });
+        }
+        let store = Self {
+            pool: Pool::new(folder.clone(), may_create, settings.max_size),
+            leases: Leases::new(folder.clone()),
+            folder,
+            dictionaries: Dictionaries::new(settings.effort),
+            max_size: settings.max_size,
+            history: settings.history,
+            effort: settings.effort,
+            records_uses: !is_offline,
+            uses: Mutex::default(),
+            needs_repair: AtomicBool::new(false),
+            last_repair: Mutex::default(),
+        };
+        match store.read(|_| Ok(())) {
+            Err(error @ Error::Open { .. }) => Err(error),
+            _ => Ok(store),
+        }
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        self.pool.read(|connection| work(&*snapshot(connection)?)).inspect_err(|error| {
+            self.needs_repair.fetch_or(matches!(error, Error::DamagedStore(_)), Ordering::Relaxed);
+        })
+    }
+
+    /// Writes, repairing the database if it turns out to be damaged.
+    fn modify<T>(&self, work: impl Fn(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        if self.needs_repair.load(Ordering::Relaxed) && self.may_repair() {
+            self.repair()?;
+        }
+        match self.pool.write(&work) {
+            Err(Error::DamagedStore(_)) if self.may_repair() => {
+                self.repair().and_then(|()| self.pool.write(&work))
+            }
+            other => other,
+        }
+    }
+
+    fn may_repair(&self) -> bool {
+        let mut last = lock(&self.last_repair);
+        let is_due = last.is_none_or(|last| last.elapsed() > REPAIR_INTERVAL);
+        *last = if is_due { Some(Instant::now()) } else { *last };
+        is_due
+    }
+
+    fn with_body(&self, connection: &Connection, record: Record, decode: bool) -> Result<Entry, Error> {
+        let packed = bodies::load(connection, record.body_digest.halves().0)?;
+        if packed.digest != record.body_digest {
+            return Err(Damage::Incomplete.into());
+        }
+        let body = if decode { self.dictionaries.unpack(connection, &packed)?.into() } else { Bytes::new() };
+        Ok(Entry { record, body })
+    }
+
+    /// Does the slow part of a write, before the database is locked. A body that is already
+    /// stored needs no packing.
+    fn pack(&self, connection: &Connection, changes: &[Change]) -> Result<HashMap<Digest, Packed>, Error> {
+        let view = snapshot(connection)?;
+        let mut packed = HashMap::new();
+        for change in changes {
+            let Change::Put(entry) = change else { continue };
+            let (record, digest) = (&entry.record, entry.record.body_digest);
+            if !packed.contains_key(&digest) && !self.dictionaries.is_intact(&view, digest)? {
+                let (family, media) = (dictionaries::kin_of(record).family, record.head.media_type().media());
+                packed.insert(digest, self.dictionaries.pack(&view, digest, &entry.body, family, media)?);
+            }
+        }
+        Ok(packed)
+    }
+
+    fn apply(&self, connection: &Connection, changes: &[Change]) -> Result<(), Error> {
+        let mut packed = self.pack(connection, changes)?;
+        let is_too_large = |body: &Packed| self.max_size.is_some_and(|cap| body.frame.len() as u64 > cap / 2);
+        let mut added: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
+        let transaction = begin(connection)?;
+        for change in changes {
+            match change {
+                // A body that would push out everything else is not worth keeping.
+                Change::Put(entry) if !packed.get(&entry.record.body_digest).is_some_and(is_too_large) => {
+                    let (record, digest) = (&entry.record, entry.record.body_digest);
+                    let (id, kin) = (digest.halves().0, dictionaries::kin_of(record));
+                    let ready = packed.remove(&digest);
+                    if ready.is_some() || !bodies::retain(&transaction, id)? {
+                        let body = (ready.filter(|body| dictionaries::is_usable(&transaction, body)))
+                            .unwrap_or_else(|| {
+                                self.dictionaries.pack_plain(
+                                    digest,
+                                    &entry.body,
+                                    record.head.media_type().media(),
+                                )
+                            });
+                        bodies::save(&transaction, &body, kin)?;
+                        bodies::retain(&transaction, id)?;
+                        kin.family.into_iter().for_each(|family| added.entry(family).or_default().push(id));
+                    }
+                    entries::put(&transaction, record, &record.encode(), self.history)?;
+                }
+                _ => entries::delete(&transaction, change.key().halves().0)?,
+            }
+        }
+        self.save_uses(&transaction)?;
+        transaction.commit()?;
+        for (family, ids) in added {
+            self.dictionaries.tend(connection, family, &ids)?;
+        }
+        self.evict(connection).map(drop)
+    }
+
+    fn save_uses(&self, connection: &Connection) -> rusqlite::Result<()> {
+        let mut update =
+            connection.prepare_cached("UPDATE entries SET used = max(used, ?2) WHERE id = ?1")?;
+        let uses = std::mem::take(&mut *lock(&self.uses));
+        uses.into_iter().try_for_each(|each| update.execute(each).map(drop))
+    }
+
+    fn evict(&self, connection: &Connection) -> Result<u64, Error> {
+        self.max_size.map_or(Ok(0), |max_size| eviction::enforce(connection, max_size))
+    }
+}
+
+/// Moves the journal into the database and empties it, which is when both files shrink. Returns
+/// whether it could: that takes a moment in which no other process reads or writes.
+fn checkpoint(connection: &Connection, patience: Duration) -> rusqlite::Result<bool> {
+    connection.busy_timeout(patience)?;
+    let busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    connection.busy_timeout(pool::BUSY_TIMEOUT)?;
+    Ok(!busy?)
+}
+
+impl Store for SqliteStore {
+    fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
+        let id = key.halves().0;
+        self.read(|connection| {
+            let Some((record, used)) = entries::get(connection, id)?.filter(|(record, _)| record.key == *key)
+            else {
+                return Ok(None);
+            };
+            let now = entries::use_stamp();
+            if read.is_use
+                && self.records_uses
+                && (self.max_size.is_some() || now.saturating_sub(used) > USE_PRECISION_MICROS)
+            {
+                lock(&self.uses).insert(id, now);
+            }
+            self.with_body(connection, record, read.body).map(Some)
+        })
+    }
+
+    fn write(&self, changes: &[Change]) -> Result<(), Error> {
+        self.modify(|connection| self.apply(connection, changes))
+    }
+
+    fn scan(&self, scan: &Scan<'_>) -> Result<Page, Error> {
+        self.read(|connection| entries::scan(connection, scan))
+    }
+
+    fn tick(&self, counts: &Counts, idle: bool) -> Result<(), Error> {
+        let has_news = !counts.0.is_empty() || !lock(&self.uses).is_empty();
+        if !(has_news || (idle && self.folder.file_size(JOURNAL) > 0)) {
+            return Ok(());
+        }
+        let ticked = self.modify(|connection| {
+            if has_news {
+                let transaction = begin(connection)?;
+                let add = "INSERT INTO counters VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+                for (name, count) in &counts.0 {
+                    transaction.prepare_cached(add)?.execute((name_id(&[name]), name, *count as i64))?;
+                }
+                self.save_uses(&transaction)?;
+                transaction.commit()?;
+                self.evict(connection)?;
+            }
+            if idle {
+                checkpoint(connection, Duration::from_millis(50))?;
+            }
+            Ok(())
+        });
+        // A read-only cache would gather them for ever.
+        ticked.inspect_err(|_| lock(&self.uses).clear())
+    }
+
+    fn counts(&self) -> Result<Counts, Error> {
+        self.read(|connection| {
+            let mut select = connection.prepare_cached("SELECT name, count FROM counters")?;
+            let counters = select.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
+            Ok(Counts(counters.collect::<Result<_, _>>()?))
+        })
+    }
+
+    fn size(&self) -> Result<u64, Error> {
+        Ok(self.folder.size())
+    }
+
+    fn compact(&self) -> Result<u64, Error> {
+        self.modify(|connection| {
+            if self.effort == Effort::Smallest {
+                self.dictionaries.relearn_all(connection)?;
+            }
+            repair::tidy(connection)?;
+            let evicted = self.evict(connection)?;
+            connection.execute_batch("VACUUM")?;
+            match checkpoint(connection, pool::BUSY_TIMEOUT)? {
+                true => Ok(evicted),
+                false => Err(Error::Unavailable(
+                    "the file could not shrink, because another process keeps reading it".into(),
+                )),
+            }
+        })
+    }
+
+    fn lease(&self, key: &Key, owner: u64, time: Duration) -> Result<bool, Error> {
+        Ok(self.leases.set(key, owner, time)?)
+    }
+
+    fn release(&self, key: &Key, owner: u64) -> Result<(), Error> {
+        self.lease(key, owner, Duration::ZERO).map(drop)
+    }
+
+    fn history(&self, key: &Key) -> Result<Vec<Entry>, Error> {
+        self.read(|connection| {
+            let records = entries::history(connection, key.halves().0)?.into_iter();
+            records
+                .filter(|record| record.key == *key)
+                .map(|record| self.with_body(connection, record, true))
+                .collect()
+        })
+    }
+
+    fn sites(&self) -> Result<Vec<Site>, Error> {
+        self.read(entries::sites)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.read(repair::check)
+    }
+
+    fn repair(&self) -> Result<(), Error> {
+        self.pool.close();
+        repair::rebuild(&self.folder)?;
+        self.needs_repair.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn disconnect(&self) {
+        self.pool.close();
+        self.leases.close();
+    }
+}
