@@ -31,7 +31,7 @@ const COMMON_TEXT: &[u8] = b"\n\
     \x0ccontent-type\x18text/html; charset=utf-8\x0econtent-length\rlast-modified\x1d GMT\nconnection\nkeep-alive\
     \x04vary\x0fAccept-Encoding\x04etag\x07expires\x1d\rcache-controlmax-age=\raccept-ranges\x05bytes\x05links";
 
-static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(COMMON_TEXT, 4));
+static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(COMMON_TEXT, 6));
 static DECODER: LazyLock<Decoder> = LazyLock::new(|| Decoder::new(COMMON_TEXT));
 
 /// Why stored bytes cannot be used.

@@ -1,9 +1,8 @@
 //! The state behind a [`Cache`](crate::Cache), shared with its writer thread.
 
-use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use crawlcache_core::{Entry, Key, Keyer, Mode};
 
@@ -13,7 +12,9 @@ use crate::fork::{self, PerProcess};
 use crate::http::Trail;
 use crate::store::{Read, Store};
 use crate::writer::Queue;
-use crate::{Error, Location, Settings, lock};
+use crate::{Error, Location, Settings, is_due};
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Engine {
     pub(crate) location: Location,
@@ -31,7 +32,7 @@ pub(crate) struct Process {
     pub(crate) queue: Queue,
     pub(crate) flights: Flights,
     pub(crate) counters: Counters,
-    warned: Mutex<HashSet<&'static str>>,
+    warned_at: Mutex<Option<Instant>>,
 }
 
 impl Engine {
@@ -82,10 +83,10 @@ impl Engine {
         }
     }
 
-    /// Counts a fault, and warns of the first of its kind.
+    /// Counts a fault, and warns of it unless there has been a warning lately.
     pub(crate) fn fault(&self, kind: &'static str, error: &Error, consequence: &str) {
         self.count("fault", kind, 1);
-        if lock(&self.process().warned).insert(kind) {
+        if is_due(&self.process().warned_at, WARNING_INTERVAL) {
             (self.settings.on_warning)(&format!(
                 "cannot {kind} the cache at {} ({error}); {consequence}",
                 self.location

@@ -25,6 +25,8 @@ pub(crate) struct Flights {
 
 struct Active {
     id: u64,
+    /// False while the lease is still being asked for.
+    is_fetching: bool,
     awaited_until: Instant,
 }
 
@@ -46,7 +48,7 @@ pub(crate) struct Flight {
     id: u64,
 }
 
-/// Someone else is fetching. The number changes when another caller here takes over.
+/// Someone else is fetching. The number names the caller, or is zero for another process.
 pub(crate) struct Taken(pub(crate) u64);
 
 impl Flight {
@@ -56,12 +58,13 @@ impl Flight {
         {
             let mut active = lock(&flights.active);
             if let Some(other) = active.get(&key).filter(|other| other.awaited_until > now) {
-                return Err(Taken(other.id));
+                return Err(Taken(if other.is_fetching { other.id } else { 0 }));
             }
-            active.insert(key, Active { id, awaited_until: now + PATIENCE });
+            active.insert(key, Active { id, is_fetching: false, awaited_until: now + PATIENCE });
         }
         // A store that cannot lease only costs a second download.
         if engine.with_store(|store| store.lease(&key, flights.owner, LEASE)).unwrap_or(true) {
+            lock(&flights.active).entry(key).and_modify(|active| active.is_fetching = true);
             Ok(Self { engine: Arc::clone(engine), key, id })
         } else {
             lock(&flights.active).remove(&key);
@@ -91,7 +94,8 @@ impl Drop for Flight {
 pub(crate) fn renew_leases(engine: &Engine) {
     let flights = &engine.process().flights;
     let now = Instant::now();
-    let awaited = |(key, active): (&Key, &Active)| (active.awaited_until > now).then_some(*key);
+    let awaited =
+        |(key, active): (&Key, &Active)| (active.is_fetching && active.awaited_until > now).then_some(*key);
     let keys: Vec<Key> = lock(&flights.active).iter().filter_map(awaited).collect();
     for key in keys {
         let _ = engine.with_store(|store| store.lease(&key, flights.owner, LEASE));

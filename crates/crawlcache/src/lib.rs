@@ -62,3 +62,13 @@ pub use settings::Settings;
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Whether something that happens at most once an `interval` may happen now; if so, notes that it does.
+fn is_due(last: &std::sync::Mutex<Option<std::time::Instant>>, interval: std::time::Duration) -> bool {
+    let mut last = lock(last);
+    let is_due = last.is_none_or(|last| last.elapsed() > interval);
+    if is_due {
+        *last = Some(std::time::Instant::now());
+    }
+    is_due
+}

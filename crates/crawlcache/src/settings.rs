@@ -20,7 +20,7 @@ pub struct Settings {
     pub effort: Effort,
     /// Whether a folder without a cache gets a new one, or is an error.
     pub create: bool,
-    /// Gets each kind of fault once, on any thread. The default prints to standard error.
+    /// Gets word of faults, at most once an hour and on any thread. The default prints to standard error.
     pub on_warning: Arc<dyn Fn(&str) + Send + Sync>,
     /// The time by which entries are stamped and judged.
     pub clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,

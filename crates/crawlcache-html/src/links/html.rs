@@ -1,7 +1,6 @@
 use std::convert::Infallible;
 
-use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
-use html5gum::{Span, Tokenizer};
+use html5gum::{Emitter, State, Tokenizer, naive_next_state};
 
 use super::{Collector, LinkKind, css};
 
@@ -9,13 +8,15 @@ use super::{Collector, LinkKind, css};
 const ATTRIBUTES: [&str; 10] =
     ["href", "src", "srcset", "poster", "data", "rel", "as", "http-equiv", "content", "style"];
 
-/// The start tag that is being read. Its buffers are reused, since most tags have no link.
+/// The tag that is being read. Its buffers are reused, since most tags have no link.
 #[derive(Default)]
 struct Tag {
     name: Vec<u8>,
+    is_end: bool,
     values: [Vec<u8>; ATTRIBUTES.len()],
     /// A bit for each of `ATTRIBUTES`.
     present: u16,
+    attribute_name: Vec<u8>,
     reading: Option<usize>,
 }
 
@@ -28,15 +29,24 @@ impl Tag {
         str::from_utf8(&self.values[index]).ok()
     }
 
-    fn start_attribute(&mut self, name: &[u8]) {
-        // Of two attributes with one name, the first counts.
-        self.reading = ATTRIBUTES
-            .iter()
-            .position(|each| each.as_bytes() == name)
-            .filter(|index| self.present & 1 << index == 0);
+    fn start(&mut self, is_end: bool) {
+        self.name.clear();
+        (self.is_end, self.present) = (is_end, 0);
+    }
+
+    fn push_value(&mut self, piece: &[u8]) {
+        if !self.attribute_name.is_empty() {
+            let index = ATTRIBUTES.iter().position(|each| each.as_bytes() == self.attribute_name);
+            // Of two attributes with one name, the first counts.
+            self.reading = index.filter(|index| self.present & 1 << index == 0);
+            self.attribute_name.clear();
+            if let Some(index) = self.reading {
+                self.present |= 1 << index;
+                self.values[index].clear();
+            }
+        }
         if let Some(index) = self.reading {
-            self.present |= 1 << index;
-            self.values[index].clear();
+            self.values[index].extend_from_slice(piece);
         }
     }
 }
@@ -46,31 +56,112 @@ pub(super) fn collect(html: &str, links: &mut Collector) {
 }
 
 fn tokenize(html: &str, links: &mut Collector, is_outermost: bool) {
-    let mut tag = Tag::default();
-    let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| -> Option<Infallible> {
-        match event {
-            CallbackEvent::OpenStartTag { name } => {
-                name.clone_into(&mut tag.name);
-                (tag.present, tag.reading) = (0, None);
-            }
-            CallbackEvent::AttributeName { name } => tag.start_attribute(name),
-            CallbackEvent::AttributeValue { value } => tag.values[tag.reading?].extend_from_slice(value),
-            CallbackEvent::CloseStartTag { .. } if tag.present != 0 => add_links(&tag, links),
-            CallbackEvent::EndTag { .. } => tag.name.clear(),
-            CallbackEvent::String { value } => match &tag.name[..] {
-                b"style" => css::collect(str::from_utf8(value).ok()?, links),
-                // The tokenizer reads these as a browser does, and a crawler is what they are for.
-                b"noscript" | b"noframes" if is_outermost => {
-                    tokenize(str::from_utf8(value).ok()?, links, false)
-                }
-                _ => {}
-            },
+    let finder = Finder { links, is_outermost, tag: Tag::default(), last_start: Vec::new(), raw_text: None };
+    let Ok(()) = Tokenizer::new_with_emitter(html, finder).finish();
+}
+
+/// Takes the tokens as they come. The ready-made emitters copy all text and check every character,
+/// which makes them much slower.
+struct Finder<'a> {
+    links: &'a mut Collector,
+    is_outermost: bool,
+    tag: Tag,
+    last_start: Vec<u8>,
+    /// The content of the open element, if that may hold links.
+    raw_text: Option<Vec<u8>>,
+}
+
+impl Finder<'_> {
+    fn end_raw_text(&mut self) {
+        let Some(text) = self.raw_text.take().and_then(|text| String::from_utf8(text).ok()) else { return };
+        match &self.last_start[..] {
+            b"style" => css::collect(&text, self.links),
+            // A browser skips `noscript` and `noframes`, and a crawler is what they are for.
+            _ if self.is_outermost => tokenize(&text, self.links, false),
             _ => {}
         }
+    }
+}
+
+impl Emitter for Finder<'_> {
+    type Token = Infallible;
+
+    fn emit_current_tag(&mut self) -> Option<State> {
+        self.end_raw_text();
+        if self.tag.is_end {
+            return None;
+        }
+        if self.tag.present != 0 {
+            add_links(&self.tag, self.links);
+        }
+        let state = naive_next_state(&self.tag.name)?;
+        self.last_start.clone_from(&self.tag.name);
+        self.raw_text = matches!(&self.tag.name[..], b"style" | b"noscript" | b"noframes").then(Vec::new);
+        Some(state)
+    }
+
+    fn current_is_appropriate_end_tag_token(&mut self) -> bool {
+        self.tag.is_end && self.tag.name == self.last_start
+    }
+
+    fn emit_string(&mut self, text: &[u8]) {
+        self.raw_text.iter_mut().for_each(|all| all.extend_from_slice(text));
+    }
+
+    fn emit_eof(&mut self) {
+        self.end_raw_text();
+    }
+
+    fn init_start_tag(&mut self) {
+        self.tag.start(false);
+    }
+
+    fn init_end_tag(&mut self) {
+        self.tag.start(true);
+    }
+
+    fn push_tag_name(&mut self, piece: &[u8]) {
+        self.tag.name.extend_from_slice(piece);
+    }
+
+    fn init_attribute(&mut self) {
+        self.tag.attribute_name.clear();
+    }
+
+    fn push_attribute_name(&mut self, piece: &[u8]) {
+        self.tag.attribute_name.extend_from_slice(piece);
+    }
+
+    fn push_attribute_value(&mut self, piece: &[u8]) {
+        self.tag.push_value(piece);
+    }
+
+    fn should_emit_errors(&mut self) -> bool {
+        false
+    }
+
+    fn pop_token(&mut self) -> Option<Infallible> {
         None
-    });
-    emitter.naively_switch_states(true);
-    let Ok(()) = Tokenizer::new_with_emitter(html, emitter).finish();
+    }
+
+    fn set_last_start_tag(&mut self, _: Option<&[u8]>) {}
+    fn emit_error(&mut self, _: html5gum::Error) {}
+    fn set_self_closing(&mut self) {}
+    fn init_comment(&mut self) {}
+    fn push_comment(&mut self, _: &[u8]) {}
+    fn emit_current_comment(&mut self) {}
+    fn init_doctype(&mut self) {}
+    fn push_doctype_name(&mut self, _: &[u8]) {}
+    fn set_force_quirks(&mut self) {}
+    fn set_doctype_public_identifier(&mut self, _: &[u8]) {}
+    fn set_doctype_system_identifier(&mut self, _: &[u8]) {}
+    fn push_doctype_public_identifier(&mut self, _: &[u8]) {}
+    fn push_doctype_system_identifier(&mut self, _: &[u8]) {}
+    fn emit_current_doctype(&mut self) {}
+    fn init_processing_instruction(&mut self) {}
+    fn push_processing_instruction_target(&mut self, _: &[u8]) {}
+    fn push_processing_instruction_data(&mut self, _: &[u8]) {}
+    fn emit_current_processing_instruction(&mut self) {}
 }
 
 fn add_links(tag: &Tag, links: &mut Collector) {

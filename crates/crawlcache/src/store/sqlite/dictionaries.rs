@@ -12,12 +12,12 @@ use super::bodies::{self, Kin, Packed};
 use super::{begin, name_id, snapshot};
 use crate::Error;
 
-/// A family's first dictionary is learned from this many pages. More gain under 3%.
+/// A family's first dictionary is learned from this many pages.
 const FIRST_SAMPLES: usize = 16;
 const LATER_SAMPLES: usize = 64;
-/// A dictionary is succeeded after this many bodies, and each next one after eight times as many:
-/// a large site's first pages are not typical of it.
-const FIRST_TERM: i64 = 2048;
+/// A site's first pages are not typical of it. So its first dictionary is replaced after this many
+/// bodies, and each next one is succeeded after sixteen times as many as the one before.
+const FIRST_TERM: i64 = 128;
 /// Larger bodies gain nothing from a dictionary.
 const LARGEST_MEMBER: u64 = 4 << 20;
 const RECOMPRESSED_AT_ONCE: usize = 32;
@@ -147,20 +147,21 @@ impl Dictionaries {
                 self.learn(connection, family, &samples)?;
             }
             Some((id, generation)) => {
-                let term = FIRST_TERM << (3 * generation.clamp(0, 8));
-                // Ids are hashes, so this counts the bodies some four times a term, not on every write.
+                let term = FIRST_TERM << (4 * generation.clamp(0, 8));
+                // Ids are hashes, so this counts a long term's bodies a few times, not on every write.
+                let is_counted = generation == 0 || added.iter().any(|id| id % (term / 8) == 0);
                 let count = "SELECT count(*) FROM bodies WHERE family = ? AND dictionary = ?";
-                if added.iter().any(|id| id % (term / 4) == 0)
+                if is_counted
                     && connection.query_row(count, (family, id), |row| row.get::<_, i64>(0))? >= term
                 {
-                    let latest = format!(
-                        "SELECT id FROM bodies WHERE family = ? AND public ORDER BY start DESC LIMIT {term}"
-                    );
-                    let mut samples = ids(connection, &latest, family)?;
-                    samples.sort_unstable();
-                    samples.truncate(LATER_SAMPLES);
-                    self.learn(connection, family, &samples)?;
-                    self.recompress(connection, family, &samples)?;
+                    let users = format!("SELECT id FROM bodies WHERE family = ? AND dictionary = {id}");
+                    let samples =
+                        ids(connection, &format!("{users} AND public LIMIT {LATER_SAMPLES}"), family)?;
+                    if !samples.is_empty() {
+                        self.learn(connection, family, &samples)?;
+                        let moved = if generation == 0 { ids(connection, &users, family)? } else { samples };
+                        self.recompress(connection, family, &moved)?;
+                    }
                 }
             }
         }

@@ -53,6 +53,10 @@ pub(super) fn put(
     let site = name_id(&[record.layer.name(), record.site()]);
     let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
     insert.execute((id, layer, site, body, size, use_stamp(), &record.url, encoded))?;
+    // In a damaged tree a row can go where no search finds it, and would be a miss for ever.
+    if !connection.prepare_cached("SELECT 1 FROM entries WHERE id = ?")?.exists([id])? {
+        return Err(Error::DamagedStore("a new row cannot be found".into()));
+    }
     let count = "INSERT INTO sites VALUES (?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET entries = entries + 1, size = size + excluded.size";
     connection.prepare_cached(count)?.execute((site, layer, record.site(), size))?;
     Ok(())

@@ -12,8 +12,8 @@ mod repair;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -27,7 +27,7 @@ use self::folder::{DATABASE, Folder, JOURNAL};
 use self::leases::Leases;
 use self::pool::Pool;
 use super::{Change, Page, Read, Scan, Site, Store};
-use crate::{Counts, Error, Settings, lock};
+use crate::{Counts, Error, Settings, is_due, lock};
 
 /// Without a size cap the order of use matters only to a later `gc`, and is kept to the hour.
 const USE_PRECISION_MICROS: i64 = 3_600_000_000;
@@ -44,7 +44,10 @@ pub(super) struct SqliteStore {
     records_uses: bool,
     /// Uses that are not written yet, by entry.
     uses: Mutex<HashMap<i64, i64>>,
-    needs_repair: AtomicBool,
+    on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+    /// A read met damage.
+    is_suspect: AtomicBool,
+    last_check: Mutex<Option<Instant>>,
     last_repair: Mutex<Option<Instant>>,
 }
 
@@ -112,7 +115,9 @@ impl SqliteStore {
             effort: settings.effort,
             records_uses: !is_offline,
             uses: Mutex::default(),
-            needs_repair: AtomicBool::new(false),
+            on_warning: Arc::clone(&settings.on_warning),
+            is_suspect: AtomicBool::new(false),
+            last_check: Mutex::default(),
             last_repair: Mutex::default(),
         };
         match store.read(|_| Ok(())) {
@@ -123,28 +128,32 @@ impl SqliteStore {
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         self.pool.read(|connection| work(&*snapshot(connection)?)).inspect_err(|error| {
-            self.needs_repair.fetch_or(matches!(error, Error::DamagedStore(_)), Ordering::Relaxed);
+            self.is_suspect.fetch_or(
+                matches!(error, Error::DamagedStore(_) | Error::DamagedEntry(_)),
+                Ordering::Relaxed,
+            );
         })
     }
 
     /// Writes, repairing the database if it turns out to be damaged.
     fn modify<T>(&self, work: impl Fn(&Connection) -> Result<T, Error>) -> Result<T, Error> {
-        if self.needs_repair.load(Ordering::Relaxed) && self.may_repair() {
-            self.repair()?;
+        // Replacing an entry does not help if it is the tree round it that is damaged.
+        let is_damaged = || matches!(self.pool.write(repair::check), Err(Error::DamagedStore(_)));
+        if self.is_suspect.load(Ordering::Relaxed) && is_due(&self.last_check, REPAIR_INTERVAL) {
+            self.is_suspect.store(false, Ordering::Relaxed);
+            if is_damaged() && is_due(&self.last_repair, REPAIR_INTERVAL) {
+                self.repair()?;
+            }
         }
         match self.pool.write(&work) {
-            Err(Error::DamagedStore(_)) if self.may_repair() => {
+            Err(error @ Error::DamagedStore(_)) if is_due(&self.last_repair, REPAIR_INTERVAL) => {
+                if lock(&self.last_check).is_none() {
+                    (self.on_warning)(&format!("{error}; rebuilding it from what can still be read"));
+                }
                 self.repair().and_then(|()| self.pool.write(&work))
             }
             other => other,
         }
-    }
-
-    fn may_repair(&self) -> bool {
-        let mut last = lock(&self.last_repair);
-        let is_due = last.is_none_or(|last| last.elapsed() > REPAIR_INTERVAL);
-        *last = if is_due { Some(Instant::now()) } else { *last };
-        is_due
     }
 
     fn with_body(&self, connection: &Connection, record: Record, decode: bool) -> Result<Entry, Error> {
@@ -340,9 +349,7 @@ impl Store for SqliteStore {
 
     fn repair(&self) -> Result<(), Error> {
         self.pool.close();
-        repair::rebuild(&self.folder)?;
-        self.needs_repair.store(false, Ordering::Relaxed);
-        Ok(())
+        repair::rebuild(&self.folder)
     }
 
     fn disconnect(&self) {

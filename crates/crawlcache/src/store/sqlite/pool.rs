@@ -10,6 +10,7 @@ use super::folder::{DATABASE, Folder, JOURNAL};
 use crate::{Error, lock};
 
 pub(super) const PAGE_SIZE: i64 = 4096;
+pub(super) const SCHEMA: &str = include_str!("schema.sql");
 const FORMAT_VERSION: i64 = 1;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"crwl") as i64;
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
@@ -122,8 +123,8 @@ impl Pool {
 
     fn has_schema(&self, connection: &Connection) -> Result<bool, Error> {
         let refuse = |why: String| Err(Error::open(self.folder.file(DATABASE).display(), why));
-        let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                     FROM pragma_application_id, pragma_user_version";
+        // Another process may be making the schema right now.
+        let _view = super::snapshot(connection)?;
         let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         // A newer release's schema may be more than this SQLite can parse.
         let version = number("user_version")?;
@@ -132,7 +133,8 @@ impl Pool {
                 "it has format {version}, and this release reads format {FORMAT_VERSION}; upgrade crawlcache"
             ));
         }
-        match connection.query_row(query, [], |row| <(i64, i64, i64)>::try_from(row))? {
+        let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+        match (number("application_id")?, version, tables) {
             (_, _, 0) => Ok(false),
             (APPLICATION_ID, FORMAT_VERSION, _) => Ok(true),
             (APPLICATION_ID, ..) => Err(Error::DamagedStore("it has no format version".into())),
@@ -162,7 +164,7 @@ pub(super) fn lay_out(connection: &Connection) -> rusqlite::Result<()> {
 pub(super) fn create_schema(connection: &Connection) -> rusqlite::Result<()> {
     let transaction = super::begin(connection)?;
     if !transaction.table_exists(None, "entries")? {
-        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.execute_batch(SCHEMA)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     }

@@ -42,6 +42,14 @@ pub(super) fn tidy(connection: &Connection) -> rusqlite::Result<()> {
 }
 
 pub(super) fn check(connection: &Connection) -> Result<(), Error> {
+    let mut definitions = connection.prepare("SELECT sql FROM sqlite_schema")?;
+    for definition in definitions.query_map([], |row| row.get::<_, String>(0))? {
+        // A checkout on Windows may have changed the line ends of the file.
+        let words = |sql: &str| sql.split_whitespace().collect::<String>();
+        if !words(pool::SCHEMA).contains(&words(&definition?)) {
+            return Err(Error::DamagedStore("its schema is not as it was written".into()));
+        }
+    }
     match connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
         verdict if verdict == "ok" => Ok(()),
         verdict => Err(Error::DamagedStore(verdict.lines().last().unwrap_or_default().to_owned())),

@@ -1,0 +1,13 @@
+//! Tests that run the real command against real and scripted sites on loopback.
+
+mod bad_input;
+mod commands;
+mod crawl;
+mod manners;
+mod origin;
+#[cfg(unix)]
+mod real_sites;
+mod siteone;
+mod support;
+#[cfg(unix)]
+mod unix_faults;

@@ -1,0 +1,196 @@
+use crawlcache_core::{Address, Head, Headers, Key, KeyRules, Keyer, Request};
+
+fn get(url: &str) -> Request {
+    Request::get(url).unwrap()
+}
+
+fn page() -> Request {
+    get("https://example.com/")
+}
+
+fn key(request: Request) -> Key {
+    Keyer::default().address(&request).key
+}
+
+fn post(content_type: &str, body: &str) -> Request {
+    Request { method: "POST".into(), body: Some(body.to_owned().into()), ..page() }
+        .header("Content-Type", content_type)
+}
+
+#[track_caller]
+fn assert_all_same(requests: impl IntoIterator<Item = Request>) {
+    let keys: Vec<Key> = requests.into_iter().map(key).collect();
+    assert!(keys.iter().all(|each| *each == keys[0]), "{keys:?}");
+}
+
+#[track_caller]
+fn assert_all_differ(requests: impl IntoIterator<Item = Request>) {
+    let keys: Vec<Key> = requests.into_iter().map(key).collect();
+    assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len(), "{keys:?}");
+}
+
+fn written_down(address: &Address) -> String {
+    format!("{} {:?}", address.url, address.parts)
+}
+
+#[test]
+fn spellings_of_one_url_share_a_key() {
+    assert_all_same(
+        ["http://a.test/?x=1&y=2", "http://a.test/?y=2&x=1", "http://a.test?y=2&x=1#top"].map(get),
+    );
+    assert_all_same(["http://bücher.test/", "http://xn--bcher-kva.test/", "HTTP://BÜCHER.test:80"].map(get));
+    assert_all_same(
+        ["http://a.test/~é|[", "http://a.test/%7e%c3%a9%7C%5b", "http://a.test/x/../~%C3%A9|["].map(get),
+    );
+}
+
+#[test]
+fn urls_that_may_differ_have_their_own_keys() {
+    let queries =
+        ["tag=a&tag=z", "tag=b&tag=z", "tag=z", "tag=z&tag=a", "q=1%26r%3D2", "q=1&r=2", "q=a+b", "q=a%2Bb"];
+    assert_all_differ(queries.map(|query| get(&format!("http://a.test/?{query}"))));
+    assert_all_differ(["http://a.test/?a[]=1&a[0]=2", "http://a.test/?a[0]=2&a[]=1"].map(get));
+    let urls = [
+        "http://a.test/a/b",
+        "https://a.test/a/b",
+        "http://a.test:81/a/b",
+        "http://a.test/a%2Fb",
+        "http://a.test/A/b",
+    ];
+    assert_all_differ(urls.map(get));
+    assert_all_differ(["http://a.test/?a", "http://a.test/?a=", "http://a.test/"].map(get));
+}
+
+#[test]
+fn json_bodies_count_as_data() {
+    let json = |body| post("application/json", body);
+    assert_all_same(
+        [r#"{"a":1,"b":{"c":2,"d":"é"}}"#, r#"{ "b": {"d":"\u00e9", "c": 2}, "a": 1 }"#].map(json),
+    );
+    let long = ["[12345678901234567890123]", "[12345678901234567890124]"];
+    assert_all_differ(
+        [r#"{"a":1}"#, r#"{"a":"1"}"#, "[1,2]", "[2,1]", "{broken", "{broken ", "[]", "{}"]
+            .into_iter()
+            .chain(long)
+            .map(json),
+    );
+    let deep = "[".repeat(100_000);
+    assert_ne!(key(json(&deep)), key(json(&(deep.clone() + &"]".repeat(100_000)))));
+}
+
+#[test]
+fn a_multipart_boundary_does_not_count() {
+    let form = |boundary: &str, value: &str| {
+        let body = format!(
+            "--{boundary}\r\nContent-Disposition: form-data; name=\"q\"\r\n\r\n{value}\r\n--{boundary}--\r\n"
+        );
+        post(&format!("multipart/form-data; boundary={boundary}"), &body)
+    };
+    assert_all_same([form("a1b2", "shoes"), form("zzzzzzzz", "shoes")]);
+    assert_all_differ([form("a1b2", "shoes"), form("a1b2", "shoez")]);
+}
+
+#[test]
+fn every_header_counts_but_the_incidental_ones() {
+    let with = |(name, value)| page().header(name, value);
+    let incidental = [
+        ("Referer", "https://example.com/a"),
+        ("Accept-Encoding", "br"),
+        ("Accept", "*/*"),
+        ("Sec-Fetch-Mode", "cors"),
+        ("traceparent", "00-1"),
+        ("If-None-Match", "\"x\""),
+        ("Connection", "close"),
+        ("Host", "example.com"),
+        ("User-Agent", "python-requests/2.34"),
+    ];
+    assert_all_same(incidental.map(with).into_iter().chain([page()]));
+    let telling = [
+        ("Authorization", "Bearer a"),
+        ("Authorization", "Bearer b"),
+        ("X-Api-Key", "a"),
+        ("Cookie", "user=a"),
+        ("Cookie", "user=b"),
+        ("Accept", "application/json"),
+        ("Accept-Language", "de"),
+        ("X-Shop-Country", "de"),
+        ("Host", "other.example.com"),
+        ("User-Agent", "Mozilla/5.0 (iPhone) Mobile/15E148"),
+        ("User-Agent", "Googlebot/2.1"),
+    ];
+    assert_all_differ(telling.map(with).into_iter().chain([page()]));
+    assert_all_same([with(("Cookie", "a=1; b=2")), with(("cookie", "b=2;a=1"))]);
+}
+
+#[test]
+fn a_default_accept_counts_only_where_the_reply_varies_on_it() {
+    let mut scrapy = page().header("Accept-Language", "en");
+    scrapy.defaults = Headers::from_iter([("Accept-Language", "en")]);
+    assert_all_same([scrapy.clone(), page()]);
+    let variance = |request: &Request, vary| {
+        Keyer::default().variance(request, &Head::new(200, Headers::from_iter([("Vary", vary)])))
+    };
+    assert_eq!(
+        variance(&scrapy, "Accept-Encoding, User-Agent, Cookie"),
+        variance(&page(), "Accept-Encoding")
+    );
+    assert_ne!(variance(&scrapy, "accept-language"), variance(&page(), "accept-language"));
+}
+
+#[test]
+fn users_widen_and_narrow_the_key() {
+    let rules = KeyRules {
+        ignore_parameters: vec!["utm_*".into()],
+        ignore_headers: vec!["X-Nonce".into()],
+        ..KeyRules::default()
+    };
+    let noisy = get("https://example.com/?UTM_source=x").header("x-nonce", "1");
+    assert_eq!(Keyer::new(rules).address(&noisy).key, key(page()));
+    for rules in [
+        KeyRules { partition: Some("de".into()), ..KeyRules::default() },
+        KeyRules { identity: Some("ann".into()), ..KeyRules::default() },
+    ] {
+        assert_ne!(Keyer::new(rules).address(&page()).key, key(page()));
+    }
+}
+
+#[test]
+fn secrets_are_in_the_key_and_not_written_down() {
+    let keyer = Keyer::new(KeyRules { secret_parameters: vec!["client".into()], ..KeyRules::default() });
+    let requests = |secret: &str| {
+        [
+            get(&format!("https://ann:{secret}@example.com/")),
+            get(&format!("https://example.com/?api_key={secret}")),
+            get(&format!("https://example.com/?client={secret}")),
+            get(&format!("https://example.com/?user[password]={secret}")),
+            get(&format!("https://example.com/a;jsessionid={secret}")),
+            page().header("Authorization", format!("Basic {secret}")),
+            page().header("Cookie", format!("sid={secret}")),
+            page().header("Cookie", secret),
+            post("application/x-www-form-urlencoded", &format!("user=ann&password={secret}")),
+            post("application/json", &format!(r#"{{"login":{{"password":"{secret}"}}}}"#)),
+        ]
+        .map(|request| keyer.address(&request))
+    };
+    for (one, other) in requests("hunter2one").iter().zip(requests("hunter2two")) {
+        assert!(one.private && !written_down(one).contains("hunter2"), "{one:?}");
+        assert_ne!(one.key, other.key);
+    }
+    assert!(!written_down(&keyer.address(&page().header("X-Anything", "hunter2"))).contains("hunter2"));
+}
+
+#[test]
+fn everyday_parameters_are_not_taken_for_secrets() {
+    let url = "https://example.com/?author=ann&code=de&compass=n&key=price&pageToken=abcdef";
+    let address = Keyer::default().address(&get(url));
+    assert_eq!((address.url.as_str(), address.private), (url, false));
+}
+
+#[test]
+fn keys_never_change() {
+    assert_eq!(key(page()).to_string(), "fa9638d8d926809c43781860745f1c8e");
+    assert_eq!(
+        key(get("https://example.com/?b=1&token=t").header("Authorization", "Basic YTpi")).to_string(),
+        "6fe4248cf84731ab1deefb4651ed6373"
+    );
+}

@@ -1,0 +1,3 @@
+//! Tests of reading documents.
+
+mod links;

@@ -1,0 +1,54 @@
+//! Times a hit, and opening, at 10,000 entries and at a million. `bench/run scale` runs this.
+
+use std::error::Error;
+use std::time::Instant;
+
+use crawlcache::{Cache, Head, Headers, Location, Lookup, Reply, Request, Settings};
+
+const SIZES: [u64; 2] = [10_000, 1_000_000];
+const HITS: u32 = 20_000;
+const ROUNDS: usize = 7;
+
+fn request(number: u64) -> Request {
+    Request::get(&format!("https://shop.example/products/{number}")).expect("the URL is valid")
+}
+
+/// About 14 kB, of which a quarter is the page's own: the proportions of a manual.
+fn page(number: u64) -> String {
+    let words = |seed, count| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        (0..count).map(|_| format!("word{} ", random.u16(..500))).collect::<String>()
+    };
+    format!("<nav>{}</nav><main>{}</main>", words(0, 1300), words(number + 1, 450))
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let folders = [tempfile::tempdir()?, tempfile::tempdir()?];
+    let open =
+        |index: usize| Cache::open(&Location::Folder(folders[index].path().into()), Settings::default());
+    let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html"), ("Server", "nginx")]));
+    for (index, size) in SIZES.into_iter().enumerate() {
+        let cache = open(index)?;
+        for number in 0..size {
+            if let Lookup::Fetch(fetch) = cache.lookup(&request(number)) {
+                fetch.store(Reply::new(head.clone(), page(number)));
+            }
+        }
+    }
+    // The sizes take turns, so that a busy moment hits both.
+    let mut best = [(f64::MAX, f64::MAX); 2];
+    for round in 0..ROUNDS * SIZES.len() {
+        let (index, mut random) = (round % 2, fastrand::Rng::with_seed(round as u64));
+        let requests: Vec<Request> = (0..HITS).map(|_| request(random.u64(..SIZES[index]))).collect();
+        let started = Instant::now();
+        let cache = open(index)?;
+        let opening = started.elapsed();
+        assert!(requests.iter().all(|request| matches!(cache.lookup(request), Lookup::Hit(_))));
+        let hit = (started.elapsed() - opening) / HITS;
+        best[index] = (best[index].0.min(hit.as_secs_f64()), best[index].1.min(opening.as_secs_f64()));
+    }
+    for (size, (hit, opening)) in SIZES.into_iter().zip(best) {
+        println!("{size} {} {}", hit * 1e6, opening * 1e6);
+    }
+    Ok(())
+}

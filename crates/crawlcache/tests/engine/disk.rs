@@ -1,0 +1,141 @@
+//! What a folder takes, and what it holds.
+
+use std::sync::Arc;
+
+use crawlcache::store::{self, Change};
+use crawlcache::{Effort, Entry, Filter, Layer, Location, Settings};
+use crawlcache_core::Keyer;
+
+use crate::support::*;
+
+#[test]
+fn many_small_replies_make_few_files() {
+    let world = World::new();
+    let store = store::open(&Location::Folder(world.folder.path().into()), &Settings::default()).unwrap();
+    let put = |number: usize| {
+        let address = Keyer::default().address(&get(&format!("/{number}")));
+        Change::Put(Arc::new(Entry::new(
+            Layer::Http,
+            &address,
+            reply(200, &[], "").head,
+            "small".into(),
+            std::time::SystemTime::now(),
+        )))
+    };
+    (0..20).for_each(|batch| {
+        store.write(&(batch * 5000..(batch + 1) * 5000).map(put).collect::<Vec<_>>()).unwrap()
+    });
+    assert_eq!(world.open().stats().unwrap().total(Layer::Http), (100_000, 500_000));
+    assert!(world.files().len() <= 6);
+}
+
+#[test]
+fn the_cap_holds_journal_included_and_spares_what_is_in_use() {
+    let world = World::new();
+    let cache = world.open_with(|settings| settings.max_size = Some(10_000_000));
+    for number in 0..500 {
+        ask(&cache, &get(&format!("/{number}")), reply(200, &[], noise(number, 100_000)));
+        if number % 10 == 0 {
+            cache.flush();
+            assert!(cached(&cache, &get("/0")).is_some(), "{number}");
+        }
+    }
+    let settles = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        world.disk_size() <= 10_000_000
+    };
+    cache.flush();
+    assert!((0..100).any(settles) && world.disk_size() > 8_000_000, "{}", world.disk_size());
+    assert!(
+        (450..500).all(|number| cached(&cache, &get(&format!("/{number}"))) == Some(noise(number, 100_000)))
+    );
+    assert!(cached(&cache, &get("/1")).is_none());
+}
+
+#[test]
+fn removing_really_shrinks_the_file() {
+    let world = World::new();
+    let cache = world.open();
+    for number in 0..200 {
+        ask(&cache, &get(&format!("/{}/{number}", number % 10 == 0)), reply(200, &[], noise(number, 50_000)));
+    }
+    assert_eq!(
+        cache.remove(&Filter { url: Some("/false/*".parse().unwrap()), ..Filter::default() }).unwrap(),
+        180
+    );
+    assert!(world.disk_size() < 1_400_000, "{}", world.disk_size());
+    assert_eq!(cache.clear(None).unwrap(), 20);
+    assert!(world.disk_size() < 120_000, "{}", world.disk_size());
+}
+
+/// The bytes of the stored bodies, and how many dictionaries there are.
+fn packed(world: &World) -> (i64, i64) {
+    let query = "SELECT coalesce(sum(length(data)), 0), (SELECT count(*) FROM dictionaries) FROM pieces";
+    rusqlite::Connection::open(world.database()).unwrap().query_row(query, [], |row| row.try_into()).unwrap()
+}
+
+#[test]
+fn pages_from_before_the_dictionary_are_recompressed_even_across_runs() {
+    let world = World::new();
+    let run = |numbers: std::ops::Range<usize>| {
+        let cache = world.open();
+        numbers.for_each(|number| drop(ask(&cache, &get(&format!("/{number}")), html(templated(number)))));
+    };
+    run(0..10);
+    let (without, none) = packed(&world);
+    run(10..20);
+    let (with, one) = packed(&world);
+    assert!((none, one) == (0, 1) && with < without / 3, "{without} {with}");
+    run(20..200);
+    let (default, still_one) = packed(&world);
+    assert_eq!(still_one, 1);
+
+    let cache = world.open_with(|settings| settings.effort = Effort::Smallest);
+    cache.collect_garbage(false).unwrap();
+    assert!(packed(&world).0 < default);
+    assert!(
+        (0..200).all(|number| cached(&cache, &get(&format!("/{number}"))) == Some(templated(number).into()))
+    );
+    cache.remove(&Filter::default()).unwrap();
+    assert_eq!(packed(&world), (0, 0));
+}
+
+#[test]
+fn no_dictionary_is_learned_from_private_pages() {
+    let world = World::new();
+    let cache = world.open();
+    (0..40).for_each(|number| {
+        drop(ask(&cache, &get(&format!("/{number}")).header("X-Api-Key", "a"), html(templated(number))))
+    });
+    cache.flush();
+    assert_eq!(packed(&world).1, 0);
+}
+
+#[test]
+fn a_body_is_stored_once_and_outlives_its_first_entry() {
+    let world = World::new();
+    let cache = world.open();
+    (0..20).for_each(|number| {
+        drop(ask(&cache, &get(&format!("/{number}")), reply(200, &[], noise(0, 100_000))))
+    });
+    assert!(cache.reject(&get("/0")) && packed(&world).0 < 101_000);
+    assert_eq!(cached(&cache, &get("/1")), Some(noise(0, 100_000)));
+}
+
+#[cfg(unix)]
+#[test]
+fn files_are_private_and_tags_go_only_into_a_folder_of_our_own() {
+    use std::os::unix::fs::PermissionsExt;
+    let (own, shared) = (World::new(), World::new());
+    let cache = own.open();
+    ask(&cache, &get("/"), html("page"));
+    cache.flush();
+    assert_eq!(own.files().len(), 6);
+    assert!(own.files().iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
+    std::fs::write(shared.folder.path().join("thesis.txt"), "mine").unwrap();
+    drop(shared.open());
+    assert!(
+        !shared.folder.path().join("CACHEDIR.TAG").exists()
+            && !shared.folder.path().join(".gitignore").exists()
+    );
+}

@@ -1,0 +1,11 @@
+//! Tests of the engine, with a scripted origin and a clock of their own.
+
+mod concurrency;
+mod damage;
+mod disk;
+mod expiry;
+mod explain;
+mod poison;
+mod replies;
+mod stores;
+mod support;
