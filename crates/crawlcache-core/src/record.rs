@@ -60,6 +60,12 @@ crate::named_enum! {
         Http = "http",
         /// The list of URLs that one crawl visited.
         Crawl = "crawl",
+        /// Word that a cookie belongs to a login.
+        Claim = "claim",
+        /// Selectors that extract records from a site's pages.
+        Selectors = "selectors",
+        /// A page as a browser rendered it.
+        Page = "page",
     }
 }
 

@@ -86,9 +86,7 @@ impl Dictionaries {
     /// Whether the stored body with this digest can be read back.
     pub(super) fn is_intact(&self, connection: &Connection, digest: Digest) -> Result<bool, Error> {
         let packed = bodies::load(connection, digest.halves().0);
-        match packed
-            .and_then(|packed| Ok(packed.digest == digest && self.unpack(connection, &packed).is_ok()))
-        {
+        match packed.map(|packed| packed.digest == digest && self.unpack(connection, &packed).is_ok()) {
             Err(Error::DamagedEntry(_)) => Ok(false),
             other => other,
         }
