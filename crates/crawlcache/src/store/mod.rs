@@ -19,6 +19,10 @@ pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>, 
         }
         Location::Off | Location::Memory => Box::new(memory::MemoryStore::new(settings)),
         Location::Folder(path) => Box::new(sqlite::SqliteStore::open(path, settings)?),
+        Location::Remote(remote) => {
+            let why = format!("this build lacks the feature `{}`", remote.service.feature());
+            return Err(Error::open(location, why));
+        }
     })
 }
 
