@@ -1,14 +1,11 @@
 //! Compression with a dictionary per site and kind of text, and when to learn one.
 
-use std::sync::Arc;
-
-use crawlcache_core::codec::{self, Decoder, Effort, Encoder};
+use crawlcache_core::codec::{self, Effort};
 use crawlcache_core::{Damage, Digest, Media, Record};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::bodies::{self, Kin, Packed};
+use super::prepared::Prepared;
 use super::{begin, name_id, snapshot};
 use crate::Error;
 
@@ -22,43 +19,9 @@ const FIRST_TERM: i64 = 128;
 const LARGEST_MEMBER: u64 = 4 << 20;
 const RECOMPRESSED_AT_ONCE: usize = 32;
 
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<i64, Arc<Decoder>> for BySize {
-    fn weight(&self, _: &i64, decoder: &Arc<Decoder>) -> u64 {
-        decoder.size() as u64
-    }
-}
-
-impl Weighter<i64, Arc<Encoder>> for BySize {
-    fn weight(&self, _: &i64, encoder: &Arc<Encoder>) -> u64 {
-        encoder.size() as u64
-    }
-}
-
 pub(super) struct Dictionaries {
     effort: Effort,
-    decoders: Cache<i64, Arc<Decoder>, BySize>,
-    encoders: Cache<i64, Arc<Encoder>, BySize>,
-}
-
-/// One shard, since each shard must be able to hold the largest item.
-fn bounded<V: Clone>(bytes: u64) -> Cache<i64, V, BySize>
-where
-    BySize: Weighter<i64, V>,
-{
-    let options = quick_cache::OptionsBuilder::new()
-        .shards(1)
-        .estimated_items_capacity(128)
-        .weight_capacity(bytes)
-        .build();
-    Cache::with_options(
-        options.expect("both capacities are set"),
-        BySize,
-        Default::default(),
-        Default::default(),
-    )
+    prepared: Prepared,
 }
 
 pub(super) fn kin_of(record: &Record) -> Kin {
@@ -71,14 +34,11 @@ pub(super) fn kin_of(record: &Record) -> Kin {
 
 impl Dictionaries {
     pub(super) fn new(effort: Effort) -> Self {
-        Self { effort, decoders: bounded(64 << 20), encoders: bounded(64 << 20) }
+        Self { effort, prepared: Prepared::new(effort) }
     }
 
     pub(super) fn unpack(&self, connection: &Connection, packed: &Packed) -> Result<Vec<u8>, Error> {
-        let load = |id| {
-            self.decoders
-                .get_or_insert_with(&id, || Ok::<_, Error>(Arc::new(Decoder::new(&content(connection, id)?))))
-        };
+        let load = |id| self.prepared.decoder(id, &|| content(connection, id));
         let decoder = packed.dictionary.map(load).transpose()?;
         Ok(codec::decompress(&packed.frame, decoder.as_deref(), packed.size as u64)?)
     }
@@ -101,12 +61,11 @@ impl Dictionaries {
         family: Option<i64>,
         media: Media,
     ) -> Result<Packed, Error> {
-        let Some((id, _)) = family.map(|family| newest(connection, family)).transpose()?.flatten() else {
+        let newest = family.map(|family| newest(connection, family)).transpose()?.flatten();
+        let Some((family, (id, _))) = family.zip(newest) else {
             return Ok(self.pack_plain(digest, body, media));
         };
-        let prepare =
-            || Ok(Arc::new(Encoder::new(&content(connection, id)?, self.effort.level(Media::Html))));
-        match self.encoders.get_or_insert_with(&id, prepare) {
+        match self.prepared.encoder(family, id, &|| content(connection, id)) {
             Ok(encoder) => Ok(Packed {
                 digest,
                 size: body.len() as i64,
@@ -132,10 +91,8 @@ impl Dictionaries {
     pub(super) fn tend(&self, connection: &Connection, family: i64, added: &[i64]) -> Result<(), Error> {
         let plain = "SELECT id FROM bodies WHERE family = ? AND dictionary IS NULL";
         let current = newest(connection, family)?;
-        let is_sound = |id| {
-            self.encoders.contains_key(&id)
-                || snapshot(connection).is_ok_and(|view| content(&view, id).is_ok())
-        };
+        let is_sound =
+            |id| self.prepared.encoder(family, id, &|| content(&*snapshot(connection)?, id)).is_ok();
         match current.filter(|(id, _)| is_sound(*id)) {
             None => {
                 let samples = ids(connection, &format!("{plain} AND public LIMIT {LATER_SAMPLES}"), family)?;
@@ -180,6 +137,7 @@ impl Dictionaries {
                 family,
                 &ids(connection, "SELECT id FROM bodies WHERE family = ?", family)?,
             )?;
+            self.prepared.retire(family);
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod folder;
 mod leases;
 mod pieces;
 mod pool;
+mod prepared;
 mod repair;
 
 use std::collections::{BTreeMap, HashMap};
