@@ -10,6 +10,13 @@ pub fn sent(request: &Headers) -> impl Iterator<Item = Cookie<'_>> {
     request.all("cookie").flat_map(|line| line.split(|&byte| byte == b';')).filter_map(pair)
 }
 
+/// The value of a `Cookie` header with the request's cookies that `keep` accepts.
+pub fn header_with(request: &Headers, keep: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    let pairs = request.all("cookie").flat_map(|line| line.split(|&byte| byte == b';'));
+    let kept = pairs.filter(|text| pair(text).is_some_and(|(name, _)| keep(name)));
+    kept.map(<[u8]>::trim_ascii).collect::<Vec<_>>().join(&b"; "[..])
+}
+
 /// The cookies that a reply sets.
 pub fn set(reply: &Headers) -> impl Iterator<Item = Cookie<'_>> {
     reply.all("set-cookie").filter_map(of_set_cookie)

@@ -82,6 +82,16 @@ impl Headers {
         }
     }
 
+    /// These lines with `amendments` in place of those of their names. An empty one only removes.
+    #[must_use]
+    pub fn amended(&self, amendments: &Headers) -> Self {
+        let mut amended = self.clone();
+        for (name, value) in amendments.iter() {
+            if value.is_empty() { amended.remove(name) } else { amended.set(name, value) }
+        }
+        amended
+    }
+
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Bytes> {
         self.0.iter_mut().map(|(_, value)| value)
     }

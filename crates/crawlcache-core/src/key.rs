@@ -2,19 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use url::Url;
 use wildmatch::WildMatch;
 
 use crate::body_digest::ParsedBody;
 use crate::digest::SlowHash;
 use crate::headers::is_among;
+use crate::identity::{self, Caller, Label};
 use crate::normal_url::{normalise, settle_escapes};
 use crate::secrets::{self, Echoes};
-use crate::{Digest, Head, MediaType, Request, cookies};
-
-/// Names one entry.
-pub type Key = Digest;
+use crate::{Address, Digest, Head, KeyPart, MediaType, Request};
 
 /// About the connection or the transfer, so never about the content.
 const TRANSPORT_HEADERS: &[&str] = &[
@@ -107,58 +104,11 @@ fn matches_any(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
 }
 
-/// One thing in a key besides method and URL. It is stored, so that a miss can be explained.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KeyPart {
-    /// Such as `header accept-language`, `cookie session` or `body`.
-    pub name: String,
-    /// The value, or `#` and a digest where it may be a secret.
-    pub value: String,
-}
-
-/// Where a request's reply is stored, and what may be written down about the request.
-#[derive(Debug, Clone)]
-pub struct Address {
-    /// The digest of `method`, `url` and `parts`.
-    pub key: Key,
-    /// The request's method.
-    pub method: String,
-    /// Normalised, with secrets masked.
-    pub url: String,
-    /// The rest of the key.
-    pub parts: Vec<KeyPart>,
-    /// The request says who the caller is, so its reply is not an anonymous page.
-    pub private: bool,
-    /// The secrets that must not be stored with the reply.
-    pub echoes: Echoes,
-}
-
-impl Address {
-    /// The address of an entry that no request names, such as the record of a crawl.
-    pub fn new(method: &str, url: String, parts: Vec<KeyPart>) -> Self {
-        let fields = parts.iter().flat_map(|part| [part.name.as_str(), &part.value]);
-        let key = Digest::of_fields([method, &url].into_iter().chain(fields));
-        Self { key, method: method.to_owned(), url, parts, private: false, echoes: Echoes::default() }
-    }
-
-    /// An address next to this one, which differs in one more part.
-    #[must_use]
-    pub fn with_part(&self, name: &str, value: String) -> Self {
-        let mut parts = self.parts.clone();
-        parts.push(KeyPart { name: name.to_owned(), value });
-        Self {
-            private: self.private,
-            echoes: self.echoes.clone(),
-            ..Self::new(&self.method, self.url.clone(), parts)
-        }
-    }
-}
-
 /// Gathers the parts of one key. Parts of one name keep their order; names are sorted.
 #[derive(Default)]
 struct Parts {
     values: BTreeMap<String, String>,
-    private: bool,
+    marks: Vec<Digest>,
     echoes: Echoes,
 }
 
@@ -175,9 +125,47 @@ impl Parts {
     }
 
     fn add_secret(&mut self, name: String, secret: &[u8], digest: Digest) {
-        self.private = true;
+        self.marks.push(digest);
         self.echoes.add(&name, secret);
         self.add_digest(name, digest);
+    }
+
+    /// Followers come last, since they add nothing to a request that shows whom they follow.
+    fn add_cookies(&mut self, caller: &Caller) {
+        for cookie in &caller.cookies {
+            let name = || format!("cookie {}", cookie.name);
+            match cookie.label {
+                Label::Value if identity::is_preference(&cookie.name) => {
+                    self.add_digest(name(), Digest::of(&cookie.value))
+                }
+                Label::Value => self.add_secret(name(), &cookie.value, Digest::of(&cookie.value)),
+                Label::Successor(digest) | Label::Login(digest) => {
+                    self.add_secret(name(), &cookie.value, digest)
+                }
+                Label::Anonymous | Label::Follower(_) => {}
+            }
+        }
+        let shown = self.marks.len();
+        for cookie in &caller.cookies {
+            if let Label::Follower(marks) = &cookie.label
+                && !marks.iter().all(|mark| self.marks[..shown].contains(mark))
+            {
+                self.add_digest(format!("cookie {}", cookie.name), Digest::of_fields(marks.iter()));
+                self.marks.extend(marks.iter());
+            }
+        }
+    }
+
+    fn finish(mut self, method: &str, url: String) -> Address {
+        self.marks.sort_unstable();
+        self.marks.dedup();
+        let parts = self.values.into_iter().map(|(name, value)| KeyPart { name, value }).collect();
+        Address {
+            private: !self.marks.is_empty(),
+            marks: self.marks,
+            echoes: self.echoes,
+            ..Address::new(method, url, parts)
+        }
     }
 }
 
@@ -199,38 +187,86 @@ impl Keyer {
         normalise(url, &self.rules).text
     }
 
-    /// Where the reply to `request` belongs.
+    /// Where the reply to `request` belongs, with each cookie counting by value.
     pub fn address(&self, request: &Request) -> Address {
-        let host = request.url.host_str().unwrap_or_default();
+        self.address_of(request, &self.caller(request))
+    }
+
+    /// Where the reply to `request` belongs, given the labels of its cookies.
+    pub fn address_of(&self, request: &Request, caller: &Caller) -> Address {
+        let (url, mut parts) = self.parts(request, caller, |_| true);
+        let mut sends_token = false;
+        if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
+            let body = ParsedBody::new(MediaType::of(&request.headers), body);
+            sends_token = (body.fields.iter())
+                .any(|(name, value)| secrets::is_token(name, &String::from_utf8_lossy(value)));
+            parts.add_digest(
+                "body".into(),
+                body.digest(request.url.host_str().unwrap_or_default(), &self.slow_hash),
+            );
+        }
+        let mut address = parts.finish(&request.method, url);
+        address.private |= sends_token;
+        if let Some(fingerprint) = &request.control.fingerprint {
+            let names_caller = |name: &str| match name.split_once(' ') {
+                Some(("header", header)) => secrets::is_credential_header(header),
+                _ => !matches!(name, "body" | "device"),
+            };
+            address.parts.retain(|part| names_caller(&part.name));
+            address
+                .parts
+                .push(KeyPart { name: "fingerprint".into(), value: format!("#{}", Digest::of(fingerprint)) });
+            address.key = Address::new("", String::new(), address.parts.clone()).key;
+        }
+        address
+    }
+
+    /// The request's cookies, each counting by value.
+    pub fn caller(&self, request: &Request) -> Caller {
+        Caller::unlabelled(request, |name| self.ignores_cookie(name))
+    }
+
+    pub(crate) fn ignores_cookie(&self, name: &str) -> bool {
+        identity::is_ignored_cookie(name)
+            || matches_any(&self.rules.ignore_cookies, name)
+            || matches_any(&self.rules.ignore_headers, "cookie")
+    }
+
+    /// A login's URL, credentials and fields, less its form tokens; `None` if its body is a stream.
+    pub(crate) fn login_digest(&self, request: &Request, caller: &Caller) -> Option<Digest> {
+        let is_kept =
+            |name: &str| secrets::is_credential_header(name) && !identity::is_form_token(name, false);
+        let (url, parts) = self.parts(request, caller, is_kept);
+        let address = parts.finish(&request.method, url);
+        let body = ParsedBody::new(MediaType::of(&request.headers), request.body.as_ref()?);
+        let body = body.digest_less_tokens(request.url.host_str().unwrap_or_default(), &self.slow_hash);
+        Some(Digest::of_fields([Digest::of(address.url.as_bytes()), body].into_iter().chain(address.marks)))
+    }
+
+    /// The stored URL, and every part but the body.
+    fn parts(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        has_header: impl Fn(&str) -> bool,
+    ) -> (String, Parts) {
         let mut parts = Parts::default();
         let url = self.add_url(&request.url, &mut parts);
         for (name, value) in request.headers.iter() {
-            self.add_header(request, &String::from_utf8_lossy(name).to_ascii_lowercase(), value, &mut parts);
-        }
-        for (name, value) in cookies::sent(&request.headers) {
-            let name = String::from_utf8_lossy(name);
-            if !matches_any(&self.rules.ignore_cookies, &name)
-                && !matches_any(&self.rules.ignore_headers, "cookie")
-            {
-                parts.add_secret(format!("cookie {name}"), value, Digest::of(value));
+            let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+            if has_header(&name) {
+                self.add_header(request, &name, value, &mut parts);
             }
         }
-        if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
-            let body = ParsedBody::new(MediaType::of(&request.headers), body);
-            parts.private |= (body.fields.iter())
-                .any(|(name, value)| secrets::is_token(name, &String::from_utf8_lossy(value)));
-            parts.add_digest("body".into(), body.digest(host, &self.slow_hash));
-        }
         if let Some(identity) = request.control.identity.as_ref().or(self.rules.identity.as_ref()) {
-            parts.private = true;
+            parts.marks.push(Digest::of_fields(["identity", identity]));
             parts.add("identity".into(), identity);
         }
         if let Some(partition) = request.control.partition.as_ref().or(self.rules.partition.as_ref()) {
             parts.add("partition".into(), partition);
         }
-        let Parts { values, private, echoes } = parts;
-        let parts = values.into_iter().map(|(name, value)| KeyPart { name, value }).collect();
-        Address { private, echoes, ..Address::new(&request.method, url, parts) }
+        parts.add_cookies(caller);
+        (url, parts)
     }
 
     /// What `request` says in the headers that `reply` varies on and the key leaves out. A stored

@@ -14,6 +14,7 @@
 //! # Ok::<(), crawlcache_core::Invalid>(())
 //! ```
 
+mod address;
 mod body_digest;
 mod challenge;
 pub mod codec;
@@ -21,6 +22,7 @@ pub mod coding;
 pub mod cookies;
 mod digest;
 mod headers;
+pub mod identity;
 mod key;
 mod media;
 mod message;
@@ -33,14 +35,16 @@ mod rule;
 pub mod secrets;
 pub mod units;
 
+pub use address::{Address, Key, KeyPart};
 pub use challenge::challenge_vendor;
 pub use digest::Digest;
 pub use headers::Headers;
-pub use key::{Address, Key, KeyPart, KeyRules, Keyer, is_public_header};
+pub use identity::Jar;
+pub use key::{KeyRules, Keyer, is_public_header};
 pub use media::{Media, MediaType};
 pub use message::{Body, Control, Head, Reply, Request, parse_url};
 pub use pattern::UrlPattern;
-pub use policy::{Action, Decision, Mode, Policy, Reason, Refusal};
+pub use policy::{Action, Decision, Mode, Policy, Reason, Refusal, Role};
 pub use record::{Damage, Entry, Layer, Notes, Record};
 pub use rule::{Rule, Ttl};
 

@@ -1,12 +1,12 @@
 //! Requests and replies as every door hands them over.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Headers, Invalid, MediaType, Notes, Ttl};
+use crate::{Headers, Invalid, Jar, MediaType, Notes, Ttl};
 
 /// Parses an absolute HTTP or HTTPS URL.
 pub fn parse_url(text: &str) -> Result<Url, Invalid> {
@@ -83,6 +83,12 @@ pub struct Control {
     pub identity: Option<String>,
     /// Keeps entries apart, say per proxy country.
     pub partition: Option<String>,
+    /// Whose cookies the request carries.
+    pub jar: Jar,
+    /// The caller's own digest of the request, which stands for all of the key but the identity.
+    pub fingerprint: Option<Bytes>,
+    /// The caller's clock, in place of the cache's.
+    pub now: Option<SystemTime>,
 }
 
 /// A reply without its body.

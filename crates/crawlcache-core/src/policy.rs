@@ -50,7 +50,22 @@ crate::named_enum! {
         Uncacheable = "uncacheable",
         /// A rule says never to store this.
         Rule = "rule",
+        /// The request is a login or its form, which the site has to see.
+        Login = "login",
     }
+}
+
+/// How much of the caching is ours to do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// All of it.
+    #[default]
+    Cache,
+    /// A framework's own cache revalidates, merges requests and handles failures. We keep its
+    /// replies, of any scheme and status, but for bans and server errors.
+    Storage,
+    /// Likewise, under a policy that knows which errors to keep.
+    StorageOfErrorsToo,
 }
 
 crate::named_enum! {
@@ -72,6 +87,8 @@ crate::named_enum! {
         Rule = "rule",
         /// The request was not one that is cached.
         Request = "request",
+        /// Who was asking changed while the request was under way.
+        Identity = "identity",
     }
 }
 
@@ -114,6 +131,10 @@ pub struct Policy {
     pub methods: Vec<String>,
     /// A body larger than this, decoded, passes through unstored.
     pub max_body: u64,
+    /// How much of the caching is ours to do.
+    pub role: Role,
+    /// Whether logins are served like any other reply, as they are offline.
+    pub replays_logins: bool,
 }
 
 impl Default for Policy {
@@ -124,6 +145,8 @@ impl Default for Policy {
             rules: Vec::new(),
             methods: vec!["GET".into(), "HEAD".into()],
             max_body: 256 << 20,
+            role: Role::default(),
+            replays_logins: false,
         }
     }
 }
@@ -137,11 +160,13 @@ impl Policy {
         let has = |name: &str| request.headers.get(name).is_some();
         let reason = if request.control.bypass {
             Reason::Bypass
-        } else if !offline && !self.methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
+        } else if !offline
+            && self.role == Role::Cache
+            && !self.methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
         {
             Reason::Method
         } else if request.body.is_none()
-            || !matches!(request.url.scheme(), "http" | "https")
+            || (self.role == Role::Cache && !matches!(request.url.scheme(), "http" | "https"))
             || ["range", "if-match", "if-unmodified-since", "upgrade"].into_iter().any(has)
         {
             Reason::Uncacheable
@@ -162,6 +187,8 @@ impl Policy {
         run_started: SystemTime,
     ) -> Decision {
         let control = &request.control;
+        let now = control.now.unwrap_or(now);
+        let stored = stored.filter(|record| self.keeps_status(record.head.status));
         let ttl = self.ttl_of(url, stored.map(|record| &record.head));
         let (action, reason) = match (self.mode, stored, ttl) {
             (Mode::Offline, _, _) if control.retry => (Action::Fail, Reason::Retry),
@@ -184,7 +211,22 @@ impl Policy {
             (Mode::Refresh, Some(_), _) => (Action::Revalidate, Reason::Refresh),
             (Mode::Replay, Some(_), _) => (Action::Revalidate, Reason::Expired),
         };
-        Decision { action, reason }
+        let is_left_to_host = action == Action::Revalidate && self.role != Role::Cache;
+        Decision { action: if is_left_to_host { Action::Fetch } else { action }, reason }
+    }
+
+    /// Whether logins and their forms go to the origin, whatever is stored.
+    pub fn fetches_logins(&self) -> bool {
+        self.mode != Mode::Offline && !self.replays_logins
+    }
+
+    fn keeps_status(&self, status: u16) -> bool {
+        let is_whole = status >= 200 && !matches!(status, 206 | 304);
+        match self.role {
+            Role::Cache => STORED_STATUSES.contains(&status),
+            Role::Storage => is_whole && status < 500 && !matches!(status, 401 | 403 | 407 | 408 | 425 | 429),
+            Role::StorageOfErrorsToo => is_whole,
+        }
     }
 
     /// The TTL by the rules; `None` means never store.
@@ -207,7 +249,7 @@ impl Policy {
     pub fn admit_head(&self, url: &str, head: &Head) -> Result<(), Refusal> {
         if challenge_vendor(head, &[]).is_some() {
             Err(Refusal::Challenge)
-        } else if !STORED_STATUSES.contains(&head.status) {
+        } else if !self.keeps_status(head.status) {
             Err(Refusal::Status)
         } else if self.ttl_of(url, Some(head)).is_none() {
             Err(Refusal::Rule)
@@ -276,6 +318,7 @@ impl Decision {
     /// Whether the stored copy stands in for an origin that cannot be reached (`None`) or that
     /// answers with this status.
     pub fn serves_stale_on(self, status: Option<u16>) -> bool {
-        self.reason == Reason::Expired && status.is_none_or(|status| (500..600).contains(&status))
+        (self.action, self.reason) == (Action::Revalidate, Reason::Expired)
+            && status.is_none_or(|status| (500..600).contains(&status))
     }
 }

@@ -188,7 +188,7 @@ impl Fetcher {
             .parse()
             .map_err(|_| FetchError::Broken(format!("invalid method {}", request.method)))?;
         let mut builder = client.request(method, request.url.clone());
-        for (name, value) in request.headers.iter().chain(fetch.conditions().iter()) {
+        for (name, value) in request.headers.amended(&fetch.amendments()).iter() {
             builder = builder.header(name, value);
         }
         if let Some(body) = request.body.clone().filter(|body| !body.is_empty()) {

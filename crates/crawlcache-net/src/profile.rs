@@ -1,7 +1,7 @@
 //! Who the client says it is, and to whom.
 
 use base64::Engine;
-use crawlcache::{Control, Headers, Invalid, Request};
+use crawlcache::{Control, Headers, Invalid, Jar, Request};
 use crawlcache_core::is_public_header;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{HeaderName, HeaderValue};
@@ -67,7 +67,7 @@ impl Profile {
             headers,
             device,
             resolve: Vec::new(),
-            control: Control::default(),
+            control: Control { jar: Jar::None, ..Control::default() },
         };
         profile.set_header("User-Agent", &agent)?;
         if let Some(credentials) = credentials_in(start) {

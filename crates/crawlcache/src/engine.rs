@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
+use crawlcache_core::identity::Labels;
 use crawlcache_core::{Entry, Key, Keyer, Mode};
 
 use crate::counters::Counters;
@@ -21,6 +22,7 @@ pub(crate) struct Engine {
     pub(crate) settings: Settings,
     pub(crate) keyer: Keyer,
     pub(crate) trail: Mutex<Trail>,
+    pub(crate) labels: Mutex<Labels>,
     pub(crate) opened_at: SystemTime,
     store: Box<dyn Store>,
     process: PerProcess<Process>,
@@ -41,6 +43,7 @@ impl Engine {
             location,
             keyer: Keyer::new(settings.key.clone()),
             trail: Mutex::default(),
+            labels: Mutex::default(),
             opened_at: (settings.clock)(),
             settings,
             store,

@@ -73,6 +73,7 @@ impl fmt::Display for Explanation {
             Reason::Method => "this method is not among those that are cached".into(),
             Reason::Uncacheable => "ranges, preconditions and streamed bodies are not cached".into(),
             Reason::Rule => "a rule says never to store this".into(),
+            Reason::Login => "a login, and the form that it is posted from, are always fetched".into(),
             other => other.to_string(),
         };
         write!(out, "{}: {why}\nurl: {}\nkey: {}", self.verdict(), self.url, self.key)?;
@@ -93,7 +94,7 @@ impl Cache {
     /// Says what [`Self::lookup`] would do with a request, and does none of it.
     pub fn explain(&self, request: &Request) -> Result<Explanation, Error> {
         let engine = &self.engine;
-        let Found { address, stored, decision } = engine.find(request, Read::INSPECT);
+        let Found { address, stored, decision, .. } = engine.find(request, Read::INSPECT);
         let ttl =
             engine.settings.policy.ttl_of(&address.url, stored.as_ref().map(|entry| &entry.record.head));
         let mut nearest: Option<(Record, Vec<Difference>)> = None;

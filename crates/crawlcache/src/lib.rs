@@ -11,7 +11,7 @@
 //! let request = Request::get("https://example.com/")?;
 //!
 //! if let Lookup::Fetch(mut fetch) = cache.lookup(&request) {
-//!     // Send the request here, with the headers of `fetch.conditions()` added.
+//!     // Send the request here, with `fetch.amendments()` made to its headers.
 //!     let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html")]));
 //!     if fetch.answered(&head).is_none() {
 //!         fetch.store(Reply::new(head, "<h1>Hello</h1>"));
@@ -46,8 +46,8 @@ pub use cache::Cache;
 pub use counters::Counts;
 pub use crawlcache_core::codec::Effort;
 pub use crawlcache_core::{
-    Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Key, KeyPart, KeyRules, Layer,
-    Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Rule, Ttl, UrlPattern,
+    Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
+    Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UrlPattern,
 };
 pub use crawls::{Crawl, Visit};
 pub use error::Error;

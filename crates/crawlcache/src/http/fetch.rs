@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crawlcache_core::{Address, Decision, Entry, Head, Headers, Layer, Reason, Refusal, Reply, Request};
+use crawlcache_core::identity::note_exchange;
+use crawlcache_core::{Action, Address, Entry, Head, Headers, Layer, Reason, Refusal, Reply, Request};
 
 use super::trail::Hop;
 use super::{Found, Hit, Outcome};
@@ -14,19 +15,22 @@ use crate::writer::Job;
 
 /// The task of asking the origin. Other callers with the same key wait until it is done or dropped.
 ///
-/// 1. Send the request, adding [`Self::conditions`].
+/// 1. Send the request, with the [`Self::amendments`] to its headers.
 /// 2. Call [`Self::answered`] with the head, or [`Self::failed`]. Either may give a reply from the
 ///    cache to use in place of the origin's.
 /// 3. If the cache [`wants`](Self::wants) the body, read it whole and call [`Self::store`].
 pub struct Fetch {
     cache: Cache,
     request: Request,
-    decision: Decision,
-    /// `None` for a request that passes the cache by.
-    address: Option<Address>,
-    stored: Option<Entry>,
+    found: Found,
     flight: Option<Flight>,
     started: Instant,
+    /// Cookies were taken out of the request.
+    is_stripped: bool,
+    /// Whether the reply changed the state of a session; `None` until there is one.
+    changes_state: Option<bool>,
+    /// The request went out in someone else's name than it was looked up in.
+    is_misaddressed: bool,
     served: bool,
 }
 
@@ -51,38 +55,43 @@ impl Verdict {
 }
 
 impl Fetch {
-    pub(super) fn passing(cache: &Cache, request: &Request, decision: Decision) -> Box<Self> {
-        Box::new(Self {
-            cache: cache.clone(),
-            request: request.clone(),
-            decision,
-            address: None,
-            stored: None,
-            flight: None,
-            started: Instant::now(),
-            served: false,
-        })
-    }
-
-    pub(super) fn cached(
+    pub(super) fn begin(
         cache: &Cache,
         request: &Request,
         found: Found,
         flight: Option<Flight>,
+        is_stripped: bool,
     ) -> Box<Self> {
-        let mut fetch = Self::passing(cache, request, found.decision);
-        (fetch.address, fetch.stored, fetch.flight) = (Some(found.address), found.stored, flight);
-        fetch
+        let exchange = cache.engine.exchange(request, &found.asker);
+        if cache.engine.is_recording() && exchange.is_login() {
+            cache.engine.begin_login(exchange);
+        }
+        Box::new(Self {
+            cache: cache.clone(),
+            request: request.clone(),
+            found,
+            flight,
+            started: Instant::now(),
+            is_stripped,
+            changes_state: None,
+            is_misaddressed: false,
+            served: false,
+        })
     }
 
     /// Why the cache did not answer.
     pub fn reason(&self) -> Reason {
-        self.decision.reason
+        self.found.decision.reason
     }
 
     /// What a reply from the origin counts as: a miss or a bypass.
     pub fn outcome(&self) -> Outcome {
-        if self.address.is_some() { Outcome::Miss } else { Outcome::Bypass }
+        if self.found.decision.action == Action::Pass { Outcome::Bypass } else { Outcome::Miss }
+    }
+
+    /// Where the reply belongs.
+    pub fn address(&self) -> &Address {
+        &self.found.address
     }
 
     /// The time since the lookup.
@@ -90,27 +99,42 @@ impl Fetch {
         self.started.elapsed()
     }
 
-    /// Headers to add to the request, so that an unchanged page is not downloaded again.
-    pub fn conditions(&self) -> Headers {
-        let stored = self.stored.as_ref();
-        stored.map(|entry| self.decision.conditions(&self.request, &entry.record.head)).unwrap_or_default()
+    /// Headers to set on the request, in place of any of their names; an empty one is to be removed.
+    /// They spare an unchanged page its download, and keep another user's session from being sent.
+    pub fn amendments(&self) -> Headers {
+        let mut amendments = self.conditions();
+        if self.is_stripped {
+            amendments.push("Cookie", self.request.headers.get("cookie").unwrap_or_default());
+        }
+        amendments
+    }
+
+    /// Reports the request's headers as they were sent, if something after the cache may have added
+    /// to them. A reply to credentials that the lookup did not see is not stored.
+    pub fn sent(&mut self, headers: Headers) {
+        let sent = Request { headers, ..self.request.clone() };
+        let marks = self.cache.engine.asker(&sent).address.marks;
+        self.is_misaddressed = !self.is_login() && marks != self.found.asker.address.marks;
     }
 
     /// Reports the origin's head. Returns the stored reply if the origin confirmed it, or if it
     /// stands in for a server error.
     pub fn answered(&mut self, head: &Head) -> Option<Box<Hit>> {
+        self.observe(head);
         if head.status == 304 && !self.conditions().is_empty() {
             return self.confirmed(head);
         }
-        if self.decision.serves_stale_on(Some(head.status)) {
-            return self.serve_stale();
+        if self.found.decision.serves_stale_on(Some(head.status)) {
+            return self.serve(Outcome::Stale, Reason::OriginFailed);
         }
-        match (self.admit_head(head), &self.address) {
-            (Err(refusal), Some(address)) => {
+        match self.admit_head(head) {
+            Err(refusal) if self.outcome() == Outcome::Miss => {
                 self.flight = None;
                 self.cache.engine.count("refused", refusal.name(), 1);
                 if refusal == Refusal::Challenge || matches!(head.status, 403 | 429 | 503) {
-                    self.cache.engine.withdraw_redirects(&address.url, refusal == Refusal::Challenge);
+                    self.cache
+                        .engine
+                        .withdraw_redirects(&self.found.address.url, refusal == Refusal::Challenge);
                 }
             }
             _ => self.progressed(),
@@ -122,7 +146,7 @@ impl Fetch {
     /// there is one and the mode allows it.
     pub fn failed(&mut self) -> Option<Box<Hit>> {
         self.flight = None;
-        self.decision.serves_stale_on(None).then(|| self.serve_stale())?
+        self.found.decision.serves_stale_on(None).then(|| self.serve(Outcome::Stale, Reason::OriginFailed))?
     }
 
     /// Reports that part of the body arrived, which keeps other callers waiting for the rest.
@@ -138,15 +162,19 @@ impl Fetch {
     /// Offers the whole reply. Decoding and judging it happen on the writer thread, unless the
     /// verdict or the entry is asked for first.
     pub fn store(mut self: Box<Self>, mut reply: Reply) -> Verdict {
-        let address = match self.admit_head(&reply.head) {
-            Ok(address) => address.clone(),
-            Err(refusal) => return Verdict(Err(refusal)),
-        };
-        let engine = &self.cache.engine;
+        let changes_state = self.observe(&reply.head);
+        if let Err(refusal) = self.admit_head(&reply.head) {
+            return Verdict(Err(refusal));
+        }
+        let (engine, address) = (&self.cache.engine, self.found.address.clone());
         if reply.elapsed.is_zero() {
             reply.elapsed = self.elapsed();
         }
-        let displaced = self.stored.take().filter(|entry| !entry.record.head.is_redirect());
+        let earlier = self.found.stored.take();
+        let exchange = engine.exchange(&self.request, &self.found.asker);
+        note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
+        engine.note_visit(&self.request, &address);
+        let displaced = earlier.filter(|entry| !entry.record.head.is_redirect());
         engine.follow_redirect(&self.request, &reply.head, || Hop {
             from: address.url.clone(),
             key: address.key,
@@ -158,7 +186,8 @@ impl Fetch {
         });
 
         let redirected_here = engine.is_redirect_target(&address.url).then(|| address.url.clone());
-        let (variance, now) = (engine.keyer.variance(&self.request, &reply.head), engine.now());
+        let variance = engine.keyer.variance(&self.request, &reply.head);
+        let now = self.request.control.now.unwrap_or_else(|| engine.now());
         let job = Job::new(address.key, reply.held_size(), self.flight.take(), move |engine| {
             let admitted = engine.settings.policy.admit(&address.method, &address.url, &reply);
             let body = admitted.inspect_err(|refusal| engine.count("refused", refusal.name(), 1))?;
@@ -182,33 +211,57 @@ impl Fetch {
         Verdict(Ok((self.cache.clone(), job)))
     }
 
-    fn admit_head(&self, head: &Head) -> Result<&Address, Refusal> {
-        let passed = if self.reason() == Reason::Rule { Refusal::Rule } else { Refusal::Request };
-        let address = self.address.as_ref().ok_or(passed)?;
-        self.cache.settings().policy.admit_head(&address.url, head).map(|()| address)
+    fn conditions(&self) -> Headers {
+        let Found { stored, decision, .. } = &self.found;
+        stored
+            .as_ref()
+            .map(|entry| decision.conditions(&self.request, &entry.record.head))
+            .unwrap_or_default()
+    }
+
+    fn is_login(&self) -> bool {
+        self.cache.engine.exchange(&self.request, &self.found.asker).is_login()
+    }
+
+    /// Learns from the reply, once. Returns whether it changed the state of a session.
+    fn observe(&mut self, head: &Head) -> bool {
+        let (engine, asker) = (&self.cache.engine, &self.found.asker);
+        if self.changes_state.is_none() && engine.is_recording() {
+            self.is_misaddressed |= engine.has_changed(&self.request, asker) && !self.is_login();
+            self.changes_state = Some(engine.observe(engine.exchange(&self.request, asker), head, None));
+        }
+        self.changes_state.unwrap_or_default()
+    }
+
+    fn admit_head(&self, head: &Head) -> Result<(), Refusal> {
+        match self.outcome() {
+            Outcome::Bypass if self.reason() == Reason::Rule => Err(Refusal::Rule),
+            Outcome::Bypass => Err(Refusal::Request),
+            _ if self.is_misaddressed => Err(Refusal::Identity),
+            _ => self.cache.settings().policy.admit_head(&self.found.address.url, head),
+        }
     }
 
     fn confirmed(&mut self, not_modified: &Head) -> Option<Box<Hit>> {
         let engine = &self.cache.engine;
-        let mut entry = self.stored.take()?;
+        let entry = self.found.stored.as_mut()?;
         entry.record.head.confirm(not_modified);
         entry.record.variance = engine.keyer.variance(&self.request, &entry.record.head);
         entry.record.checked_at = engine.now();
-        let mut kept = entry.clone();
-        self.address.as_ref()?.echoes.hide(&mut kept.record.head.headers);
-        engine.submit(Job::ready(Change::Put(Arc::new(kept)), self.flight.take()));
-        Some(self.serve(entry, Outcome::Revalidated, Reason::NotModified))
+        if !self.is_misaddressed {
+            let mut kept = entry.clone();
+            self.found.address.echoes.hide(&mut kept.record.head.headers);
+            engine.submit(Job::ready(Change::Put(Arc::new(kept)), self.flight.take()));
+        }
+        self.serve(Outcome::Revalidated, Reason::NotModified)
     }
 
-    fn serve_stale(&mut self) -> Option<Box<Hit>> {
+    fn serve(&mut self, outcome: Outcome, reason: Reason) -> Option<Box<Hit>> {
         self.flight = None;
-        let entry = self.stored.take()?;
-        Some(self.serve(entry, Outcome::Stale, Reason::OriginFailed))
-    }
-
-    fn serve(&mut self, entry: Entry, outcome: Outcome, reason: Reason) -> Box<Hit> {
-        self.served = true;
-        self.cache.engine.serve(&self.request, entry, outcome, reason, self.elapsed())
+        let spent = self.elapsed();
+        let hit = self.cache.engine.serve(&self.request, &mut self.found, outcome, reason, spent);
+        self.served |= hit.is_some();
+        hit
     }
 }
 

@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use crawlcache_core::{Action, Address, Decision, Digest, Entry, Head, Reason, Request};
+use crawlcache_core::{Action, Digest, Entry, Key, Reason, Request, Role};
 
-use super::trail::Hop;
-use super::{Fetch, Hit, Outcome};
-use crate::engine::Engine;
+use super::{Fetch, Found, Hit, Outcome};
+use crate::Cache;
 use crate::flights::{Flight, PATIENCE, Taken};
 use crate::store::{Change, Read};
 use crate::writer::Job;
-use crate::{Cache, Location, fork, lock};
 
 /// What the cache says to a request.
 #[derive(Debug)]
@@ -66,13 +64,6 @@ pub struct OfflineMiss {
     pub reason: Reason,
 }
 
-/// What is stored for a request, and what the policy makes of it.
-pub(crate) struct Found {
-    pub(crate) address: Address,
-    pub(crate) stored: Option<Entry>,
-    pub(crate) decision: Decision,
-}
-
 impl Cache {
     /// Answers a request. If another thread or process is fetching the same thing, waits for that.
     pub fn lookup(&self, request: &Request) -> Lookup {
@@ -92,12 +83,19 @@ impl Cache {
     pub fn poll(&self, request: &Request, waited: Option<Wait>) -> Step {
         let engine = &self.engine;
         engine.keep_ticking();
-        if let Some(decision) = engine.screen(request) {
-            return Step::Done(self.unanswered(request, decision));
+        let mut found = engine.consider(request, Read::SERVE);
+        let mut stripped = None;
+        if !matches!(found.decision.action, Action::Serve | Action::Fail) {
+            let is_form = found.decision.reason == Reason::Login;
+            stripped = engine.without_foreign_sessions(engine.exchange(request, &found.asker), is_form);
+            found = stripped.as_ref().map_or(found, |request| engine.consider(request, Read::SERVE));
         }
-        let mut found = engine.find(request, Read::SERVE);
+        let request = stripped.as_ref().unwrap_or(request);
         let mut flight = None;
-        let wants_own = request.control.refresh || request.control.retry;
+        let wants_own = request.control.refresh
+            || request.control.retry
+            || found.decision.reason == Reason::Login
+            || engine.settings.policy.role != Role::Cache;
         if matches!(found.decision.action, Action::Fetch | Action::Revalidate) && !wants_own {
             match Flight::start(engine, found.address.key) {
                 Ok(started) => {
@@ -119,12 +117,18 @@ impl Cache {
                 }
             }
         }
-        Step::Done(match found.decision.action {
-            Action::Pass | Action::Fail => self.unanswered(request, found.decision),
-            _ => match engine.serve_found(request, &mut found) {
-                Some(hit) => Lookup::Hit(hit),
-                None => Lookup::Fetch(Fetch::cached(self, request, found, flight)),
-            },
+        Step::Done(match engine.serve_fresh(request, &mut found) {
+            Some(hit) => Lookup::Hit(hit),
+            None if found.decision.action == Action::Fail => {
+                let reason = found.decision.reason;
+                engine.count(Outcome::Miss.name(), reason.name(), 1);
+                Lookup::Offline(OfflineMiss {
+                    method: request.method.clone(),
+                    url: found.address.url,
+                    reason,
+                })
+            }
+            None => Lookup::Fetch(Fetch::begin(self, request, found, flight, stripped.is_some())),
         })
     }
 
@@ -133,10 +137,7 @@ impl Cache {
     pub fn hit(&self, request: &Request, with_body: bool) -> Option<Box<Hit>> {
         let engine = &self.engine;
         engine.keep_ticking();
-        if engine.screen(request).is_some() {
-            return None;
-        }
-        engine.serve_found(request, &mut engine.find(request, Read { body: with_body, ..Read::SERVE }))
+        engine.serve_fresh(request, &mut engine.consider(request, Read { body: with_body, ..Read::SERVE }))
     }
 
     /// The entry stored for a request, fresh or not. It counts as no hit.
@@ -160,120 +161,15 @@ impl Cache {
     /// Returns whether there was one.
     pub fn reject(&self, request: &Request) -> bool {
         let Found { address, stored, .. } = self.engine.find(request, Read::INSPECT);
-        self.engine.withdraw_redirects(&address.url, true);
-        self.engine.submit(Job::ready(Change::Delete(address.key), None));
-        self.flush();
+        self.reject_entry(address.key, &address.url);
         stored.is_some()
     }
 
-    fn unanswered(&self, request: &Request, decision: Decision) -> Lookup {
-        if decision.action != Action::Fail {
-            return Lookup::Fetch(Fetch::passing(self, request, decision));
-        }
-        self.engine.count(Outcome::Miss.name(), decision.reason.name(), 1);
-        let url = self.engine.keyer.stored_url(&request.url);
-        Lookup::Offline(OfflineMiss { method: request.method.clone(), url, reason: decision.reason })
-    }
-}
-
-impl Engine {
-    pub(crate) fn screen(&self, request: &Request) -> Option<Decision> {
-        let off = Decision { action: Action::Pass, reason: Reason::Bypass };
-        if self.location == Location::Off { Some(off) } else { self.settings.policy.screen(request) }
-    }
-
-    pub(crate) fn find(&self, request: &Request, how: Read) -> Found {
-        let mut unreadable = false;
-        let mut read = |address: &Address| {
-            let stored = self.read(&address.key, how).inspect_err(|error| {
-                unreadable = true;
-                self.fault("read", error, "such requests are misses");
-            });
-            let mut entry = stored.ok().flatten()?;
-            address.echoes.restore(&mut entry.record.head.headers);
-            Some(entry)
-        };
-        let variance = |entry: &Entry| self.keyer.variance(request, &entry.record.head);
-
-        let mut address = {
-            let _hold = fork::hold();
-            self.keyer.address(request)
-        };
-        let mut stored = read(&address);
-        // The first variant of a page has the plain address, and each other one lives next to it.
-        if let Some(first) = stored.take_if(|entry| variance(entry) != entry.record.variance) {
-            address = address.with_part("vary", format!("#{}", variance(&first).unwrap_or_default()));
-            stored = read(&address).filter(|entry| variance(entry) == entry.record.variance);
-        }
-        let record = stored.as_ref().map(|entry| &entry.record);
-        let mut decision =
-            self.settings.policy.decide(request, &address.url, record, self.now(), self.opened_at);
-        if unreadable && decision.reason == Reason::Absent {
-            decision.reason = Reason::Unreadable;
-        }
-        Found { address, stored, decision }
-    }
-
-    fn serve_found(&self, request: &Request, found: &mut Found) -> Option<Box<Hit>> {
-        let entry = found.stored.take_if(|_| found.decision.action == Action::Serve)?;
-        Some(self.serve(request, entry, Outcome::Hit, found.decision.reason, Duration::ZERO))
-    }
-
-    /// Counts a reply from the cache. `spent` is how long the origin was waited for all the same.
-    pub(super) fn serve(
-        &self,
-        request: &Request,
-        mut entry: Entry,
-        outcome: Outcome,
-        reason: Reason,
-        spent: Duration,
-    ) -> Box<Hit> {
-        let record = &mut entry.record;
-        self.count(outcome.name(), reason.name(), 1);
-        if outcome != Outcome::Stale {
-            self.count("saved", "bytes", record.wire_size);
-            self.count("saved", "microseconds", record.elapsed.saturating_sub(spent).as_micros() as u64);
-        }
-        self.follow_redirect(request, &record.head, || Hop {
-            from: record.url.clone(),
-            key: record.key,
-            is_permanent: false,
-            displaced: None,
-        });
-        if record.head.is_copy_of(request) {
-            (record.head.status, record.head.reason) = (304, "Not Modified".into());
-            record.head.headers.remove("content-length");
-            entry.body = Bytes::new();
-        }
-        Box::new(Hit { age: entry.record.age(self.now()), entry, outcome, reason })
-    }
-
-    /// Adds a reply to the trail, if it is a redirect.
-    pub(super) fn follow_redirect(&self, request: &Request, head: &Head, hop: impl FnOnce() -> Hop) {
-        if let Some(target) = head.redirect_target(&request.url) {
-            let _hold = fork::hold();
-            let hop = Hop { is_permanent: matches!(head.status, 301 | 308), ..hop() };
-            lock(&self.trail).add(self.keyer.stored_url(&target), hop);
-        }
-    }
-
-    pub(super) fn is_redirect_target(&self, url: &str) -> bool {
-        let _hold = fork::hold();
-        lock(&self.trail).leads_to(url)
-    }
-
-    /// Takes back the redirects that led to `url`, and puts back what they replaced.
-    pub(super) fn withdraw_redirects(self: &Arc<Self>, url: &str, permanent_too: bool) {
-        let hops = {
-            let _hold = fork::hold();
-            lock(&self.trail).take_leading_to(url)
-        };
-        let mut hops: Vec<Hop> = hops.into_iter().filter(|hop| permanent_too || !hop.is_permanent).collect();
-        // One hop can be on the trail twice, and its restoring must come last.
-        hops.sort_by_key(|hop| hop.displaced.is_some());
-        for hop in hops {
-            let change = hop.displaced.map_or(Change::Delete(hop.key), |entry| Change::Put(Arc::new(entry)));
-            self.submit(Job::ready(change, None));
-        }
+    /// [`Self::reject`] by the key and stored URL of a reply, which still name it after a login has
+    /// changed what its request means.
+    pub fn reject_entry(&self, key: Key, url: &str) {
+        self.engine.withdraw_redirects(url, true);
+        self.engine.submit(Job::ready(Change::Delete(key), None));
+        self.flush();
     }
 }

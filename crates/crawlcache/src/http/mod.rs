@@ -1,7 +1,9 @@
 //! The HTTP layer: carries out the policy's decisions.
 
 mod fetch;
+mod find;
 mod lookup;
+mod sessions;
 mod trail;
 
 use std::time::Duration;
@@ -9,7 +11,7 @@ use std::time::Duration;
 use crawlcache_core::{Entry, Reason};
 
 pub use fetch::{Fetch, Verdict};
-pub(crate) use lookup::Found;
+pub(crate) use find::Found;
 pub use lookup::{Lookup, OfflineMiss, Step, Wait};
 pub(crate) use trail::Trail;
 

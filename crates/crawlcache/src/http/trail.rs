@@ -4,8 +4,14 @@
 //! was the first step of a ban.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crawlcache_core::{Entry, Key};
+use crawlcache_core::{Entry, Head, Key, Request};
+
+use crate::engine::Engine;
+use crate::store::Change;
+use crate::writer::Job;
+use crate::{fork, lock};
 
 /// Clients give up on longer chains.
 const LONGEST_CHAIN: usize = 30;
@@ -60,5 +66,36 @@ impl Trail {
             targets = taken[start..].iter().map(|hop| hop.from.clone()).collect();
         }
         taken
+    }
+}
+
+impl Engine {
+    /// Adds a reply to the trail, if it is a redirect.
+    pub(super) fn follow_redirect(&self, request: &Request, head: &Head, hop: impl FnOnce() -> Hop) {
+        if let Some(target) = head.redirect_target(&request.url) {
+            let _hold = fork::hold();
+            let hop = Hop { is_permanent: matches!(head.status, 301 | 308), ..hop() };
+            lock(&self.trail).add(self.keyer.stored_url(&target), hop);
+        }
+    }
+
+    pub(super) fn is_redirect_target(&self, url: &str) -> bool {
+        let _hold = fork::hold();
+        lock(&self.trail).leads_to(url)
+    }
+
+    /// Takes back the redirects that led to `url`, and puts back what they replaced.
+    pub(super) fn withdraw_redirects(self: &Arc<Self>, url: &str, permanent_too: bool) {
+        let hops = {
+            let _hold = fork::hold();
+            lock(&self.trail).take_leading_to(url)
+        };
+        let mut hops: Vec<Hop> = hops.into_iter().filter(|hop| permanent_too || !hop.is_permanent).collect();
+        // One hop can be on the trail twice, and its restoring must come last.
+        hops.sort_by_key(|hop| hop.displaced.is_some());
+        for hop in hops {
+            let change = hop.displaced.map_or(Change::Delete(hop.key), |entry| Change::Put(Arc::new(entry)));
+            self.submit(Job::ready(change, None));
+        }
     }
 }

@@ -115,7 +115,7 @@ pub fn exchange(
     let hit = match cache.lookup(request) {
         Lookup::Hit(hit) => hit,
         Lookup::Offline(_) => return None,
-        Lookup::Fetch(mut fetch) => match origin(fetch.conditions()) {
+        Lookup::Fetch(mut fetch) => match origin(fetch.amendments()) {
             None => fetch.failed()?,
             Some(reply) => match fetch.answered(&reply.head) {
                 Some(hit) => hit,

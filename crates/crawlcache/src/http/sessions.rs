@@ -1,0 +1,159 @@
+//! Carries out the rules of identity: keeps the labels, and the claims that logins make in the store.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use crawlcache_core::identity::{self, Caller, Cookie, Exchange, Labels, Replay};
+use crawlcache_core::{Address, Entry, Head, Headers, KeyPart, Layer, Record, Request, cookies};
+
+use crate::engine::Engine;
+use crate::store::{Change, Read};
+use crate::writer::Job;
+use crate::{fork, lock};
+
+/// How many of a client's last pages may be the form of its login, if it sends no `Referer`.
+const FORM_CANDIDATES: usize = 4;
+
+/// Who made a request, as things stood when it was looked up.
+#[derive(Debug, Clone)]
+pub(crate) struct Asker {
+    caller: Caller,
+    /// Before any `Vary` or gained cookie is added.
+    pub(crate) address: Address,
+    logins: u64,
+}
+
+/// Claims are of no host, so that removing one host's entries leaves its neighbours' cookies claimed.
+fn claim_address(cookie: &Cookie) -> Address {
+    Address::new(
+        "",
+        "cookie:".into(),
+        vec![KeyPart { name: "cookie".into(), value: format!("#{}", cookie.id) }],
+    )
+}
+
+impl Engine {
+    pub(crate) fn asker(&self, request: &Request) -> Asker {
+        let _hold = fork::hold();
+        let (caller, logins) =
+            self.with_labels(|labels| (labels.caller(&self.keyer, request), labels.logins()));
+        Asker { address: self.keyer.address_of(request, &caller), caller, logins }
+    }
+
+    pub(super) fn exchange<'a>(&'a self, request: &'a Request, asker: &'a Asker) -> Exchange<'a> {
+        Exchange { keyer: &self.keyer, request, caller: &asker.caller, address: &asker.address }
+    }
+
+    /// How a stored reply may be used for this request.
+    pub(super) fn replay(&self, exchange: Exchange<'_>, stored: &Entry) -> Replay {
+        if !self.settings.policy.fetches_logins() {
+            return Replay::default();
+        }
+        let mut claimed = exchange.sessions_set_by(&stored.record.head);
+        claimed.retain(|cookie| self.is_claimed(cookie));
+        self.with_labels(|labels| exchange.replay(labels, stored, claimed))
+    }
+
+    /// The request without the sessions that must not reach the origin: those that someone else has
+    /// logged in with, and on the way to a login form those that someone else may hold.
+    pub(super) fn without_foreign_sessions(&self, exchange: Exchange<'_>, is_form: bool) -> Option<Request> {
+        let request = exchange.request;
+        let is_form = || request.method == "GET" && (is_form || identity::is_login_url(&request.url));
+        let is_foreign = |cookie: &&Cookie| {
+            cookie.is_anonymous_session()
+                && (self.is_claimed(cookie)
+                    || (self.with_labels(|labels| labels.is_replayed(cookie)) && is_form()))
+        };
+        let foreign: Vec<&Cookie> = exchange.caller.cookies.iter().filter(is_foreign).collect();
+        (!foreign.is_empty()).then(|| {
+            let kept = cookies::header_with(&request.headers, |name| {
+                foreign.iter().all(|each| each.name.as_bytes() != name)
+            });
+            let mut request = request.clone();
+            request.headers.set("Cookie", kept);
+            request
+        })
+    }
+
+    /// Prepares for a login that is about to be sent. Other processes must know of its claims first.
+    pub(super) fn begin_login(self: &Arc<Self>, exchange: Exchange<'_>) {
+        self.with_labels(|labels| exchange.begin_login(labels));
+        self.claim(exchange);
+        if exchange.has_password() {
+            self.mark_form_of(exchange.request);
+        }
+        self.process().queue.flush();
+    }
+
+    /// Learns from a reply. Returns whether it changed the state of a session.
+    pub(super) fn observe(
+        self: &Arc<Self>,
+        exchange: Exchange<'_>,
+        head: &Head,
+        stored: Option<&Record>,
+    ) -> bool {
+        let changes_state = self.with_labels(|labels| exchange.observe(labels, head, stored));
+        if changes_state {
+            self.claim(exchange);
+        }
+        changes_state
+    }
+
+    pub(super) fn note_visit(&self, request: &Request, address: &Address) {
+        if request.method == "GET" {
+            self.with_labels(|labels| labels.visited(&request.control.jar, address.key));
+        }
+    }
+
+    /// Whether a login has taken over the request's cookies since it was looked up.
+    pub(super) fn has_changed(&self, request: &Request, asker: &Asker) -> bool {
+        self.with_labels(|labels| labels.logins()) != asker.logins && {
+            let now = self.asker(request);
+            now.address.key != asker.address.key
+                || (now.caller.cookies.iter()).any(|cookie| {
+                    cookie.is_anonymous_session() && self.with_labels(|labels| labels.is_claimed(cookie))
+                })
+        }
+    }
+
+    fn with_labels<T>(&self, work: impl FnOnce(&mut Labels) -> T) -> T {
+        let _hold = fork::hold();
+        work(&mut lock(&self.labels))
+    }
+
+    /// Reading a claim counts as a use, so it is not evicted before the page that hands its cookie out.
+    fn is_claimed(&self, cookie: &Cookie) -> bool {
+        let in_store = self.read(&claim_address(cookie).key, Read { body: false, ..Read::SERVE });
+        // A claim that cannot be read is still one; a store that is down has handed out nothing since.
+        matches!(in_store, Ok(Some(_)) | Err(crate::Error::DamagedEntry(_)))
+            || self.with_labels(|labels| labels.is_claimed(cookie))
+    }
+
+    fn claim(self: &Arc<Self>, exchange: Exchange<'_>) {
+        for cookie in
+            exchange.caller.cookies.iter().filter(|cookie| cookie.is_identifier() && self.is_recording())
+        {
+            let head = Head::new(204, Headers::default());
+            let entry = Entry::new(Layer::Claim, &claim_address(cookie), head, Bytes::new(), self.now());
+            self.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+        }
+    }
+
+    fn mark_form_of(self: &Arc<Self>, login: &Request) {
+        let referer = login
+            .headers
+            .text("referer")
+            .and_then(|url| url.parse().ok())
+            .map(|url| self.keyer.stored_url(&url));
+        let keys = self.with_labels(|labels| labels.pages(&login.control.jar));
+        let pages = keys.iter().take(if referer.is_some() { keys.len() } else { FORM_CANDIDATES });
+        let form = (pages.filter_map(|key| self.read(key, Read::INSPECT).ok()?))
+            .filter(|page| referer.as_ref().is_none_or(|url| *url == page.record.url))
+            .find(|page| identity::is_form_of(login, page));
+        if let Some(mut form) = form
+            && identity::mark_form(&mut form.record)
+        {
+            self.submit(Job::ready(Change::Put(Arc::new(form)), None));
+        }
+    }
+}
