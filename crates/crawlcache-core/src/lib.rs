@@ -62,4 +62,9 @@ impl Invalid {
     pub fn new(kind: &'static str, text: &str, why: impl ToString) -> Self {
         Self { kind, text: secrets::mask_userinfo(text), why: why.to_string() }
     }
+
+    /// What the text should have been, such as `max size`.
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
 }

@@ -96,7 +96,7 @@ pub struct Control {
 pub struct Head {
     /// The status code.
     pub status: u16,
-    /// The reason phrase; empty if the door does not know it.
+    /// The reason phrase, or [`Self::UNKNOWN_REASON`].
     pub reason: Bytes,
     /// Such as `HTTP/1.1`.
     pub version: String,
@@ -105,9 +105,22 @@ pub struct Head {
 }
 
 impl Head {
+    /// Stands for the phrase where a client library does not pass it on. No origin can send this.
+    pub const UNKNOWN_REASON: &str = "\n";
+
     /// An HTTP/1.1 head without a reason phrase.
     pub fn new(status: u16, headers: Headers) -> Self {
-        Self { status, reason: Bytes::new(), version: "HTTP/1.1".into(), headers }
+        Self { status, reason: Self::UNKNOWN_REASON.into(), version: "HTTP/1.1".into(), headers }
+    }
+
+    /// The reason phrase, or the usual one if the door that stored it did not know it.
+    pub fn reason_phrase(&self) -> &[u8] {
+        let usual = || http::StatusCode::from_u16(self.status).ok()?.canonical_reason();
+        if self.reason == Self::UNKNOWN_REASON {
+            usual().unwrap_or_default().as_bytes()
+        } else {
+            &self.reason
+        }
     }
 
     /// The `Content-Type`.

@@ -38,7 +38,7 @@ impl Settings {
         let is_method =
             |method: &&String| !method.is_empty() && method.bytes().all(|byte| byte.is_ascii_alphabetic());
         match self.policy.methods.iter().find(|method| !is_method(method)) {
-            Some(method) => Err(Invalid::new("method", method, "use a name such as GET or POST")),
+            Some(method) => Err(Invalid::new("methods", method, "use names such as GET and POST")),
             None => Ok(()),
         }
     }

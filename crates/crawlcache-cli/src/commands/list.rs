@@ -119,7 +119,10 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
             show_size(earlier.record.body_size)
         ));
     }
-    lines.extend([String::new(), format!("{} {} {}", head.version, head.status, head.reason.escape_ascii())]);
+    lines.extend([
+        String::new(),
+        format!("{} {} {}", head.version, head.status, head.reason_phrase().escape_ascii()),
+    ]);
     let text = String::from_utf8_lossy;
     lines.extend(
         cache.listed_headers(record).iter().map(|(name, value)| format!("{}: {}", text(name), text(value))),

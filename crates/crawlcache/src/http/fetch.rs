@@ -223,8 +223,9 @@ impl Fetch {
         self.cache.engine.exchange(&self.request, &self.found.asker).is_login()
     }
 
-    /// Learns from the reply, once. Returns whether it changed the state of a session.
-    fn observe(&mut self, head: &Head) -> bool {
+    /// Learns from the reply's cookies, once; [`Self::answered`] does this. Returns whether the reply
+    /// changed the state of a session.
+    pub fn observe(&mut self, head: &Head) -> bool {
         let (engine, asker) = (&self.cache.engine, &self.found.asker);
         if self.changes_state.is_none() && engine.is_recording() {
             self.is_misaddressed |= engine.has_changed(&self.request, asker) && !self.is_login();

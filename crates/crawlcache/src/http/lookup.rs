@@ -160,16 +160,17 @@ impl Cache {
     /// Drops the reply to `request`, which turned out to be bad, and the redirects that led to it.
     /// Returns whether there was one.
     pub fn reject(&self, request: &Request) -> bool {
-        let Found { address, stored, .. } = self.engine.find(request, Read::INSPECT);
-        self.reject_entry(address.key, &address.url);
-        stored.is_some()
+        let address = self.engine.find(request, Read::INSPECT).address;
+        self.reject_entry(address.key, &address.url)
     }
 
     /// [`Self::reject`] by the key and stored URL of a reply, which still name it after a login has
     /// changed what its request means.
-    pub fn reject_entry(&self, key: Key, url: &str) {
+    pub fn reject_entry(&self, key: Key, url: &str) -> bool {
+        let was_stored = !matches!(self.engine.read(&key, Read::INSPECT_RECORD), Ok(None));
         self.engine.withdraw_redirects(url, true);
         self.engine.submit(Job::ready(Change::Delete(key), None));
         self.flush();
+        was_stored
     }
 }

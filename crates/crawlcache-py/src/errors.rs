@@ -1,0 +1,28 @@
+//! The engine's errors as the exceptions of `crawlcache.errors`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(crawlcache.errors, Error);
+pyo3::import_exception!(crawlcache.errors, SettingError);
+pyo3::import_exception!(crawlcache.errors, OpenError);
+pyo3::import_exception!(crawlcache.errors, OfflineMiss);
+
+pub(crate) fn raise(error: crawlcache::Error) -> PyErr {
+    match error {
+        crawlcache::Error::Invalid(_) => SettingError::new_err(error.to_string()),
+        crawlcache::Error::Open { .. } => OpenError::new_err(error.to_string()),
+        _ => Error::new_err(error.to_string()),
+    }
+}
+
+pub(crate) fn wrong(option: &str, why: impl std::fmt::Display) -> PyErr {
+    SettingError::new_err(format!("{option}: {why}"))
+}
+
+/// Does the engine's part of a request without the GIL. A panic gives `None`, and the request goes
+/// on without the cache.
+pub(crate) fn guarded<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> Option<T> {
+    py.detach(|| catch_unwind(AssertUnwindSafe(work)).ok())
+}

@@ -1,0 +1,35 @@
+//! `crawlcache._native`: converts arguments and errors, and nothing else. `python/crawlcache` is its
+//! only user, and `_native.pyi` describes it.
+
+mod cache;
+mod convert;
+mod door;
+mod entry;
+mod errors;
+mod fetch;
+mod hit;
+mod options;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `crawlcache` command, and returns its exit code.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| crawlcache_cli::run(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_class::<cache::Cache>()?;
+    module.add_class::<door::Door>()?;
+    module.add_class::<door::Wait>()?;
+    module.add_class::<entry::Entries>()?;
+    module.add_class::<entry::Entry>()?;
+    module.add_class::<fetch::Fetch>()?;
+    module.add_class::<hit::Hit>()?;
+    Ok(())
+}

@@ -1,0 +1,36 @@
+"""A cache for crawlers and scrapers.
+
+Each adapter (`crawlcache.requests`, `.httpx`, `.httpx2`, `.aiohttp`, `.curl_cffi`, `.scrapy`) imports its
+client library only when it is first used.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from ._native import Entry, __version__
+from .cache import Cache, CacheLike, Explanation, Stats
+from .door import CacheInfo, control
+from .errors import Error, OfflineMiss, OpenError, SettingError
+
+__all__ = [
+    "Cache",
+    "CacheInfo",
+    "CacheLike",
+    "Entry",
+    "Error",
+    "Explanation",
+    "OfflineMiss",
+    "OpenError",
+    "SettingError",
+    "Stats",
+    "__version__",
+    "control",
+]
+
+_ADAPTERS = {"aiohttp", "apify", "curl_cffi", "httpx", "httpx2", "playwright", "requests", "scrapy"}
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _ADAPTERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

@@ -1,0 +1,159 @@
+"""The cache for aiohttp: `ClientSession(middlewares=[middleware(cache)])`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import aiohttp
+from multidict import CIMultiDict, CIMultiDictProxy
+
+from . import errors
+from ._native import Fetch, Hit
+from .cache import as_cache
+from .door import Door, amend, mark
+from .threads import in_thread
+
+if TYPE_CHECKING:
+    from .cache import CacheLike
+
+__all__ = ["OfflineMiss", "middleware"]
+
+_LARGEST_FORM = 1 << 20
+_VERSIONS = {"HTTP/1.0": aiohttp.HttpVersion10}
+
+
+class OfflineMiss(errors.OfflineMiss, aiohttp.ClientConnectionError):
+    """The cache is offline and has no reply."""
+
+
+def middleware(cache: CacheLike = None) -> aiohttp.ClientMiddlewareType:
+    """List it last, so that it sees the credentials that other middlewares add."""
+    opened = as_cache(cache)
+    doors: WeakKeyDictionary[Any, Door] = WeakKeyDictionary()
+
+    async def through_cache(
+        request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        jar = request.session.cookie_jar
+        door = doors.get(jar) or doors.setdefault(jar, Door(opened, OfflineMiss))
+        body = await _read_ahead(request.body) if request.body else b""
+        described = (request.method, str(request.url), request.headers.items(), body, None)
+        step = await door.lookup_async(described, asyncio.sleep, in_thread)
+        if isinstance(step, Hit):
+            return _replay(step, request)
+        try:
+            return await _fetch(step, request, handler)
+        except BaseException as error:
+            stale = step.failed()
+            if stale is None or not isinstance(error, aiohttp.ClientConnectionError | OSError):
+                raise
+            return _replay(stale, request)
+
+    return through_cache
+
+
+async def _read_ahead(body: Any) -> bytes | None:
+    is_small_form = isinstance(body, aiohttp.MultipartWriter) and (body.size or _LARGEST_FORM) < _LARGEST_FORM
+    content: bytes | None = (
+        await body.as_bytes() if is_small_form or isinstance(body, aiohttp.BytesPayload) else None
+    )
+    return content
+
+
+async def _fetch(
+    fetch: Fetch, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    own_headers = request.headers
+    if amendments := fetch.amendments:
+        request.headers = own_headers.copy()
+        amend(request.headers, amendments)
+    try:
+        response = await handler(request)
+        sent = request.headers.items()
+    finally:
+        request.headers = own_headers
+    version = "HTTP/{}.{}".format(*response.version or aiohttp.HttpVersion11)
+    reason = (response.reason or "").encode(errors="surrogateescape")
+    if (hit := fetch.answered(response.status, reason, version, response.raw_headers, sent)) is not None:
+        response.release()
+        return _replay(hit, request)
+    mark(response, fetch)
+    if fetch.wants_body:
+        _record(response.content, fetch)
+        if "Location" in response.headers and fetch.wants_body and 300 <= response.status < 400:
+            # The session drops a redirect without reading it.
+            with suppress(Exception):
+                await asyncio.wait_for(response.content.wait_eof(), 1)
+    return response
+
+
+class _Recording(deque[bytes]):
+    """A reader's buffer, which copies what arrives to the cache."""
+
+    fetch: Fetch
+
+    def append(self, chunk: bytes) -> None:
+        self.fetch.feed(bytes(chunk))
+        super().append(chunk)
+
+
+def _record(content: aiohttp.StreamReader, fetch: Fetch) -> None:
+    if content is aiohttp.EMPTY_PAYLOAD:
+        return fetch.finish()
+    if content.exception() or content._cursor:
+        return fetch.abandon()
+    recording = _Recording()
+    recording.fetch = fetch
+    for chunk in content._buffer:
+        recording.append(chunk)
+    content._buffer = recording
+    # The compressed size is known if, and only if, aiohttp decodes the body.
+    content.on_eof(lambda: fetch.finish(None, content.total_compressed_bytes))
+
+
+class _NoConnection:
+    """Stands for the protocol that a reader throttles, and for the writer of a request."""
+
+    output_size = 0
+    _reading_paused = False
+
+    def pause_reading(self, *args: Any, **kwargs: Any) -> None: ...
+
+    resume_reading = pause_reading
+
+
+_NO_CONNECTION: Any = _NoConnection()
+
+
+def _replay(hit: Hit, request: aiohttp.ClientRequest) -> aiohttp.ClientResponse:
+    response = request.response_class(
+        request.method,
+        request.original_url,
+        writer=None,
+        continue100=None,
+        timer=request._timer,  # type: ignore[arg-type]
+        request_info=request.request_info,
+        traces=request._traces,
+        loop=request.loop,
+        session=request.session,
+        stream_writer=_NO_CONNECTION,
+    )
+    response.version = _VERSIONS.get(hit.version, aiohttp.HttpVersion11)
+    response.status, response.reason = (
+        hit.status,
+        hit.reason.encode("latin-1").decode(errors="surrogateescape"),
+    )
+    response._raw_headers = lines = tuple(hit.headers)
+    headers = [(name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in lines]
+    response._headers = CIMultiDictProxy(CIMultiDict(headers))
+    if hit.sets_cookies:
+        response._raw_cookie_headers = tuple(response.headers.getall("Set-Cookie"))
+    response.content = aiohttp.StreamReader(_NO_CONNECTION, 1 << 18, loop=request.loop)
+    response.content.feed_data(hit.body)
+    response.content.feed_eof()
+    mark(response, hit)
+    return response

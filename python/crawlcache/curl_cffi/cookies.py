@@ -1,0 +1,82 @@
+"""What curl's cookie engine would do, for the hops that do not reach it."""
+
+from __future__ import annotations
+
+import time
+from http.cookiejar import Cookie, parse_ns_headers  # type: ignore[attr-defined]
+from typing import Any
+from urllib.parse import urlsplit
+
+from curl_cffi.requests import Cookies
+from curl_cffi.requests.cookies import CurlMorsel
+
+
+def _is_within(host: str, domain: str) -> bool:
+    return f".{host}".endswith("." + domain.lstrip("."))
+
+
+class ChainCookies(Cookies):
+    """The session's cookies and the request's, for one chain of redirects. Changes reach the session's."""
+
+    def __init__(self, session: Any, arguments: dict[str, Any], request: Any) -> None:
+        super().__init__()
+        self._kept = None if arguments["discard_cookies"] or session.discard_cookies else session._cookies
+        for cookies in (session._cookies, arguments["cookies"] and Cookies(arguments["cookies"])):
+            # This binds those without a domain to the first host.
+            for morsel in cookies.get_cookies_for_curl(request) if cookies else ():
+                self.jar.set_cookie(morsel.to_cookiejar_cookie())
+
+    def header(self, url: str) -> str | None:
+        return "; ".join(f"{cookie.name}={cookie.value}" for cookie in self._sent_to(url)) or None
+
+    def keep_only(self, url: str, header: str) -> None:
+        names = {pair.partition("=")[0] for pair in header.split("; ")}
+        for cookie in self._sent_to(url):
+            if cookie.name not in names:
+                self.jar.clear(cookie.domain, cookie.path, cookie.name)
+
+    def update_cookies_from_curl_changes(self, changes: list[bytes]) -> None:
+        super().update_cookies_from_curl_changes(changes)
+        if self._kept is not None:
+            self._kept.update_cookies_from_curl_changes(changes)
+
+    def receive(self, url: str, response: Any) -> None:
+        parts, changes = urlsplit(url), []
+        host = parts.hostname or ""
+        for (name, value), *rest in parse_ns_headers(response.headers.get_list("set-cookie")):
+            attributes = dict(rest)
+            domain, path = (attributes.get("domain") or "").lower().lstrip("."), attributes.get("path") or ""
+            age = attributes.get("max-age") or ""
+            expires = int(time.time()) + int(age) if age.lstrip("-").isdigit() else attributes.get("expires")
+            if value is None or not _is_within(host, domain or host):
+                continue
+            morsel = CurlMorsel(
+                name,
+                value,
+                hostname=f".{domain}" if domain else host,
+                subdomains=bool(domain),
+                path=path if path.startswith("/") else parts.path.rpartition("/")[0] or "/",
+                secure="secure" in attributes,
+                expires=int(expires or 0),
+            )
+            is_expired = expires is not None and expires <= time.time()
+            changes.append((b"DELETE\t" if is_expired else b"SET\t") + morsel.to_curl_format().encode())
+            response.cookies.set(name, value, domain=attributes.get("domain") or "", path=path or "/")
+        self.update_cookies_from_curl_changes(changes)
+
+    def _sent_to(self, url: str) -> list[Cookie]:
+        parts = urlsplit(url)
+        host, path = parts.hostname or "", parts.path or "/"
+        is_secure = parts.scheme == "https" or host in ("localhost", "127.0.0.1", "::1")
+        return [
+            cookie
+            for cookie in self.jar
+            if (
+                _is_within(host, cookie.domain)
+                if cookie.domain_specified
+                else host == cookie.domain.lstrip(".")
+            )
+            and f"{path}/".startswith(cookie.path.rstrip("/") + "/")
+            and (is_secure or not cookie.secure)
+            and not cookie.is_expired()
+        ]

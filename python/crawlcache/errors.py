@@ -1,0 +1,17 @@
+"""The exceptions. Of these, a request can only meet `OfflineMiss`."""
+
+
+class Error(Exception):
+    """The cache cannot be listed or cleaned; also the base of the others."""
+
+
+class SettingError(Error, ValueError):
+    """An option is wrong. The message starts with its name."""
+
+
+class OpenError(Error, OSError):
+    """The location cannot be used."""
+
+
+class OfflineMiss(Error):
+    """The cache is offline and has no reply. Adapters raise it as their library's connection error too."""

@@ -1,0 +1,47 @@
+"""The cache for httpx: `CachedClient` and `AsyncCachedClient`, or a transport for a client of your own."""
+
+import httpx
+
+from . import errors
+from . import httpx_common as common
+
+__all__ = ["AsyncCacheTransport", "AsyncCachedClient", "CacheTransport", "CachedClient", "OfflineMiss"]
+
+
+class OfflineMiss(errors.OfflineMiss, httpx.ConnectError):
+    """The cache is offline and has no reply."""
+
+
+class _SyncRecording(common.SyncRecording, httpx.SyncByteStream): ...
+
+
+class _AsyncRecording(common.AsyncRecording, httpx.AsyncByteStream): ...
+
+
+class _Cookies(common.QuickCookies, httpx.Cookies): ...
+
+
+class CacheTransport(common.SyncTransport, httpx.BaseTransport):
+    """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
+
+    _library, _offline_miss = httpx, OfflineMiss
+    _recording, _default_transport = _SyncRecording, httpx.HTTPTransport
+
+
+class AsyncCacheTransport(common.AsyncTransport, httpx.AsyncBaseTransport):
+    """`AsyncCacheTransport(cache, transport)` puts the cache in front of another transport."""
+
+    _library, _offline_miss = httpx, OfflineMiss
+    _recording, _default_transport = _AsyncRecording, httpx.AsyncHTTPTransport
+
+
+class CachedClient(common.Client, httpx.Client):
+    """`CachedClient(cache, **options)` takes all the options of `httpx.Client`."""
+
+    _cache_transport, _quick_cookies = CacheTransport, _Cookies
+
+
+class AsyncCachedClient(common.Client, httpx.AsyncClient):
+    """`AsyncCachedClient(cache, **options)` takes all the options of `httpx.AsyncClient`."""
+
+    _cache_transport, _quick_cookies = AsyncCacheTransport, _Cookies

@@ -1,0 +1,47 @@
+"""The cache for httpx2: `CachedClient` and `AsyncCachedClient`, or a transport for a client of your own."""
+
+import httpx2
+
+from . import errors
+from . import httpx_common as common
+
+__all__ = ["AsyncCacheTransport", "AsyncCachedClient", "CacheTransport", "CachedClient", "OfflineMiss"]
+
+
+class OfflineMiss(errors.OfflineMiss, httpx2.ConnectError):
+    """The cache is offline and has no reply."""
+
+
+class _SyncRecording(common.SyncRecording, httpx2.SyncByteStream): ...
+
+
+class _AsyncRecording(common.AsyncRecording, httpx2.AsyncByteStream): ...
+
+
+class _Cookies(common.QuickCookies, httpx2.Cookies): ...
+
+
+class CacheTransport(common.SyncTransport, httpx2.BaseTransport):
+    """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
+
+    _library, _offline_miss = httpx2, OfflineMiss
+    _recording, _default_transport = _SyncRecording, httpx2.HTTPTransport
+
+
+class AsyncCacheTransport(common.AsyncTransport, httpx2.AsyncBaseTransport):
+    """`AsyncCacheTransport(cache, transport)` puts the cache in front of another transport."""
+
+    _library, _offline_miss = httpx2, OfflineMiss
+    _recording, _default_transport = _AsyncRecording, httpx2.AsyncHTTPTransport
+
+
+class CachedClient(common.Client, httpx2.Client):
+    """`CachedClient(cache, **options)` takes all the options of `httpx2.Client`."""
+
+    _cache_transport, _quick_cookies = CacheTransport, _Cookies
+
+
+class AsyncCachedClient(common.Client, httpx2.AsyncClient):
+    """`AsyncCachedClient(cache, **options)` takes all the options of `httpx2.AsyncClient`."""
+
+    _cache_transport, _quick_cookies = AsyncCacheTransport, _Cookies

@@ -1,0 +1,205 @@
+"""The transports of httpx and httpx2, which have one shape but separate classes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ._native import Fetch, Hit
+from .door import Door, amend, certificate_header, mark
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Iterator
+
+    from . import _native
+    from .cache import Cache, CacheLike
+
+
+class Recording:
+    """Copies a body to the cache as the caller reads it, in the coding in which it was sent."""
+
+    def __init__(self, stream: Any, fetch: Fetch) -> None:
+        self._stream, self._fetch = stream, fetch
+
+
+class SyncRecording(Recording):
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                self._fetch.feed(bytes(chunk))
+                yield chunk
+            self._fetch.finish()
+        finally:
+            self._fetch.abandon()
+
+    def close(self) -> None:
+        self._fetch.abandon()
+        self._stream.close()
+
+
+class AsyncRecording(Recording):
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                self._fetch.feed(bytes(chunk))
+                yield chunk
+            self._fetch.finish()
+        finally:
+            self._fetch.abandon()
+
+    async def aclose(self) -> None:
+        self._fetch.abandon()
+        await self._stream.aclose()
+
+
+class Transport:
+    _library: ClassVar[Any]
+    _recording: ClassVar[type[Recording]]
+    _offline_miss: ClassVar[type[Exception]]
+    _default_transport: ClassVar[type]
+
+    def __init__(self, cache: CacheLike | Door = None, transport: Any = None) -> None:
+        self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss)
+        self._transport = transport or self._default_transport()
+        self._certificate: list[tuple[str, str]] = []
+
+    def _has_small_form(self, request: Any) -> bool:
+        """Whether the body is a multipart form that is worth reading ahead: it may be a login."""
+        is_form = type(request.stream).__name__ == "MultipartStream"
+        return is_form and int(request.headers.get("content-length", _LARGEST_FORM)) < _LARGEST_FORM
+
+    def _describe(self, request: Any) -> _native._Request:
+        stream = request.stream
+        body = stream._stream if type(stream) is self._library.ByteStream else None
+        control = request.extensions.get("crawlcache")
+        return request.method, str(request.url), request.headers.raw + self._certificate, body, control
+
+    def _amended(self, request: Any, fetch: Fetch) -> Any:
+        if not (amendments := fetch.amendments):
+            return request
+        headers = request.headers.copy()
+        amend(headers, amendments)
+        return self._library.Request(
+            request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
+        )
+
+    def _answered(self, fetch: Fetch, sent: Any, response: Any) -> Hit | None:
+        reason, headers = response.extensions.get("reason_phrase"), response.headers.raw
+        sent_headers = sent.headers.raw + self._certificate
+        hit = fetch.answered(response.status_code, reason, response.http_version, headers, sent_headers)
+        mark(response, fetch)
+        if hasattr(response, "_content"):
+            fetch.finish(response.content, len(response.content))
+        elif fetch.wants_body:
+            response.stream = self._recording(response.stream, fetch)
+        return hit
+
+    def _stale(self, fetch: Fetch, error: BaseException) -> Any:
+        stale = fetch.failed()
+        if stale is None or not isinstance(error, self._library.TransportError):
+            raise error
+        return self._replay(stale)
+
+    def _replay(self, hit: Hit) -> Any:
+        extensions = {"http_version": hit.version.encode(), "reason_phrase": hit.reason.encode("latin-1")}
+        response = self._library.Response(
+            hit.status, stream=self._library.ByteStream(hit.body), extensions=extensions
+        )
+        response.headers._list = [(name, name.lower(), value) for name, value in hit.headers]
+        mark(response, hit)
+        return response
+
+
+_LARGEST_FORM = 1 << 20
+
+
+class SyncTransport(Transport):
+    def handle_request(self, request: Any) -> Any:
+        if self._has_small_form(request):
+            request.read()
+        step = self._door.lookup(self._describe(request))
+        if isinstance(step, Hit):
+            return self._replay(step)
+        try:
+            sent = self._amended(request, step)
+            response = self._transport.handle_request(sent)
+        except BaseException as error:
+            return self._stale(step, error)
+        if (hit := self._answered(step, sent, response)) is None:
+            return response
+        if response.status_code == 304:
+            response.read()
+        response.close()
+        return self._replay(hit)
+
+    def close(self) -> None:
+        self._transport.close()
+        self._door.cache.flush()
+
+
+class AsyncTransport(Transport):
+    async def handle_async_request(self, request: Any) -> Any:
+        if self._has_small_form(request):
+            await request.aread()
+        step = await self._door.lookup_async(self._describe(request), _sleep, _in_thread)
+        if isinstance(step, Hit):
+            return self._replay(step)
+        try:
+            sent = self._amended(request, step)
+            response = await self._transport.handle_async_request(sent)
+        except BaseException as error:
+            return self._stale(step, error)
+        if (hit := self._answered(step, sent, response)) is None:
+            return response
+        if response.status_code == 304:
+            await response.aread()
+        await response.aclose()
+        return self._replay(hit)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+        await _in_thread(self._door.cache.flush)
+
+
+async def _sleep(seconds: float) -> None:
+    import anyio
+
+    await anyio.sleep(seconds)
+
+
+async def _in_thread(*call: Any) -> Any:
+    import anyio.to_thread
+
+    return await anyio.to_thread.run_sync(*call)
+
+
+class Client:
+    """Puts the cache in front of each of a client's transports, those for proxies included."""
+
+    _cache_transport: ClassVar[type[Transport]]
+    _transport: Any
+    _mounts: Any
+    _cookies: Any
+
+    def __init__(self, cache: CacheLike = None, **options: Any) -> None:
+        door = Door(cache, self._cache_transport._offline_miss)
+        super().__init__(**options)
+        self.cache: Cache = door.cache
+
+        def behind_cache(inner: Any) -> Transport:
+            transport = self._cache_transport(door, inner)
+            transport._certificate = [certificate_header(options["cert"])] if options.get("cert") else []
+            return transport
+
+        self._transport = behind_cache(self._transport)
+        self._mounts = {pattern: inner and behind_cache(inner) for pattern, inner in self._mounts.items()}
+        self._cookies.__class__ = self._quick_cookies
+
+    _quick_cookies: ClassVar[type]
+
+
+class QuickCookies:
+    """httpx builds a mail message for its jar from every response, which costs more than a hit."""
+
+    def extract_cookies(self, response: Any) -> None:
+        if any(line[1].startswith(b"set-cookie") for line in response.headers._list):
+            super().extract_cookies(response)  # type: ignore[misc]

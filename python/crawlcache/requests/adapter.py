@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import requests
+from requests.adapters import BaseAdapter, HTTPAdapter
+
+from .. import errors
+from .._native import Fetch, Hit
+from ..door import Door, amend, certificate_header, mark
+from .recording import record
+from .replay import replay
+
+if TYPE_CHECKING:
+    from ..cache import CacheLike
+
+_VERSIONS = {10: "HTTP/1.0", 20: "HTTP/2", 30: "HTTP/3"}
+
+
+class OfflineMiss(errors.OfflineMiss, requests.ConnectionError):
+    """The cache is offline and has no reply."""
+
+
+class CacheAdapter(BaseAdapter):
+    """Puts the cache in front of another adapter. Mount one object for both schemes."""
+
+    def __init__(self, cache: CacheLike = None, adapter: BaseAdapter | None = None) -> None:
+        self._door = Door(cache, OfflineMiss)
+        self.adapter = adapter or HTTPAdapter()
+
+    @classmethod
+    def behind(cls, door: Door, adapter: BaseAdapter) -> CacheAdapter:
+        self = cls.__new__(cls)
+        self._door, self.adapter = door, adapter
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "adapter"), name)
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:  # type: ignore[override]
+        headers = list(request.headers._store.values())
+        certificate = [certificate_header(kwargs["cert"])] if kwargs.get("cert") else []
+        body = request.body or b""
+        body = (
+            body.encode(errors="replace")
+            if isinstance(body, str)
+            else body
+            if isinstance(body, bytes)
+            else None
+        )
+        step = self._door.lookup((request.method or "", request.url or "", headers + certificate, body, None))
+        if isinstance(step, Hit):
+            return replay(step, request, self)
+        try:
+            return self._fetch(step, request, certificate, args, kwargs)
+        except BaseException as error:
+            is_failure = isinstance(error, requests.ConnectionError | requests.Timeout)
+            # Retries that ran out on a server error are a failure too; on a 429 they are not.
+            is_failure |= isinstance(error, requests.exceptions.RetryError) and "too many 5" in str(error)
+            stale = step.failed()
+            if stale is None or not is_failure:
+                raise
+            return replay(stale, request, self)
+
+    def close(self) -> None:
+        self.adapter.close()
+        self._door.cache.flush()
+
+    def _fetch(
+        self,
+        fetch: Fetch,
+        request: requests.PreparedRequest,
+        certificate: list[tuple[str, str]],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> requests.Response:
+        sent = request
+        if amendments := fetch.amendments:
+            sent = request.copy()
+            amend(sent.headers, amendments)
+        response = self.adapter.send(sent, *args, **kwargs)
+        raw = response.raw
+        # Only these two keep repeated headers apart, and only the first keeps their order.
+        lines = getattr(getattr(raw, "_original_response", None), "msg", None) or getattr(
+            raw, "headers", None
+        )
+        version = _VERSIONS.get(getattr(raw, "version", 11), "HTTP/1.1")
+        hit = fetch.answered(
+            response.status_code,
+            response.reason,
+            version,
+            (lines or response.headers).items(),
+            [*(response.request or sent).headers.items(), *certificate],
+        )
+        if hit is not None:
+            if response.status_code == 304:
+                response.content  # noqa: B018 (reading to the end frees the connection for reuse)
+            response.close()
+            return replay(hit, request, self)
+        response.request, response.connection = request, self  # type: ignore[assignment]
+        mark(response, fetch)
+        if fetch.wants_body:
+            record(response, fetch, kwargs.get("stream", False))
+        return response

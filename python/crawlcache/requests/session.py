@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import requests
+
+from ..door import Door, control, take_control
+from .adapter import CacheAdapter, OfflineMiss
+
+if TYPE_CHECKING:
+    from requests.adapters import BaseAdapter
+
+    from ..cache import CacheLike
+    from .replay import CachedResponse
+
+_REMEMBERED_ORIGINS = 256
+
+
+class CachedSession(requests.Session):
+    """A session whose adapters, whichever are mounted, work behind the cache.
+
+    Its request methods also take the options of `crawlcache.control`.
+    """
+
+    __attrs__ = [*requests.Session.__attrs__, "_door"]  # noqa: RUF012
+
+    def __init__(self, cache: CacheLike = None) -> None:
+        super().__init__()
+        self._door = Door(cache, OfflineMiss)
+        self._forget_environment()
+
+    @property
+    def cache(self) -> Any:
+        return self._door.cache
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._forget_environment()
+
+    def get_adapter(self, url: str) -> BaseAdapter:
+        adapter = super().get_adapter(url)
+        return adapter if isinstance(adapter, CacheAdapter) else CacheAdapter.behind(self._door, adapter)
+
+    def request(self, method: str, url: Any, *args: Any, **kwargs: Any) -> CachedResponse:  # type: ignore[override]
+        response: Any
+        if options := take_control(kwargs):
+            with control(**options):
+                response = super().request(method, url, *args, **kwargs)
+        else:
+            response = super().request(method, url, *args, **kwargs)
+        return response  # type: ignore[no-any-return]
+
+    def merge_environment_settings(self, url: str, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
+        """Searching the environment for proxies costs more than a hit, so it is done once for each origin."""
+        if proxies or not self.trust_env:
+            return super().merge_environment_settings(url, proxies, stream, verify, cert)
+        given = (os.environ._data, self.proxies, self.stream, self.verify, self.cert, stream, verify, cert)  # type: ignore[attr-defined]
+        remembered, by_origin = self._environment
+        if given != remembered or len(by_origin) > _REMEMBERED_ORIGINS:
+            by_origin = {}
+            self._environment = (dict(given[0]), dict(self.proxies or {}), *given[2:]), by_origin
+        origin = url[: url.find("/", len("https://"))]
+        if origin not in by_origin:
+            by_origin[origin] = super().merge_environment_settings(url, proxies, stream, verify, cert)
+        settings = by_origin[origin]
+        return {**settings, "proxies": settings["proxies"].copy()}
+
+    def close(self) -> None:
+        super().close()
+        self._door.cache.flush()
+
+    def _forget_environment(self) -> None:
+        self._environment: tuple[tuple[Any, ...], dict[str, Any]] = (), {}

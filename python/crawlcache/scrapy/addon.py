@@ -1,0 +1,140 @@
+"""The whole engine, as a downloader middleware in the place of Scrapy's own."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sys
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from scrapy import signals
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
+from scrapy.exceptions import IgnoreRequest
+from scrapy.utils.defer import maybe_deferred_to_future
+from scrapy.utils.misc import load_object
+from twisted.internet import error as network_errors
+from twisted.internet.task import deferLater
+from twisted.internet.threads import deferToThread
+
+from .. import errors
+from .._native import Fetch, Hit
+from ..door import amend
+from ..threads import in_thread
+from . import responses
+from .doors import Doors
+from .settings import open_cache, options
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Request, Response
+    from scrapy.settings import Settings
+    from typing_extensions import Self
+
+_LOGGER = logging.getLogger("crawlcache")
+_FAILURES = (*HttpCacheMiddleware.DOWNLOAD_EXCEPTIONS, network_errors.DNSLookupError)
+
+
+class OfflineMiss(errors.OfflineMiss, IgnoreRequest):
+    """The cache is offline and has no reply."""
+
+
+class Addon:
+    """`ADDONS = {"crawlcache.scrapy.Addon": 100}`"""
+
+    def update_settings(self, settings: Settings) -> None:
+        middlewares = settings["DOWNLOADER_MIDDLEWARES"]
+        if not any(load_object(name) is CacheMiddleware for name in middlewares if "crawlcache" in str(name)):
+            middlewares["crawlcache.scrapy.CacheMiddleware"] = 900
+        # Two caches would store every page twice, and Scrapy's would answer first.
+        settings.set("HTTPCACHE_ENABLED", False, settings.getpriority("HTTPCACHE_ENABLED") or 0)
+
+
+class CacheMiddleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._stats: Any = crawler.stats
+        self.cache = open_cache(crawler.settings, None, options(crawler.settings))
+        self._doors = Doors(self.cache, crawler, OfflineMiss)
+        self._fetches: WeakKeyDictionary[Request, tuple[Fetch, dict[str, Any]]] = WeakKeyDictionary()
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request, spider: Any = None) -> Response | None:
+        step = await self._look_up(request, {})
+        if isinstance(step, Hit):
+            if (response := self._replay(step, request)) is not None:
+                return response
+            step = await self._look_up(request, {"retry": True})
+            assert isinstance(step, Fetch), "a retry is never a hit"
+        amendments = step.amendments
+        self._fetches[request] = step, {name: request.headers.get(name) for name, _ in amendments}
+        amend(request.headers, amendments)  # type: ignore[arg-type]
+        self._doors.remember(request, step)
+        return None
+
+    def process_response(self, request: Request, response: Response, spider: Any = None) -> Response:
+        if not self._fetches or (pending := self._fetches.pop(request, None)) is None:
+            return response
+        fetch, own_headers = pending
+        hit = responses.answered(fetch, request, response)
+        # Retries and redirects copy the request, and must not inherit our validators.
+        amend(request.headers, list(own_headers.items()))  # type: ignore[arg-type]
+        if hit is not None and (stored := self._replay(hit, request)) is not None:
+            return stored
+        self._stats.inc_value(f"crawlcache/{fetch.info[0]}")
+        responses.store(fetch, request, response)
+        return response
+
+    def process_exception(
+        self, request: Request, exception: Exception, spider: Any = None
+    ) -> Response | None:
+        if (pending := self._fetches.pop(request, None)) is None:
+            return None
+        fetch, own_headers = pending
+        amend(request.headers, list(own_headers.items()))  # type: ignore[arg-type]
+        if not isinstance(exception, _FAILURES) and type(exception).__name__ != "CannotResolveHostError":
+            return fetch.abandon()
+        stale = fetch.failed()
+        return stale and self._replay(stale, request)
+
+    async def _look_up(self, request: Request, control: dict[str, Any]) -> Hit | Fetch:
+        door, described = self._doors.open(request, control)
+        try:
+            return await door.lookup_async(described, _sleep, _in_thread)
+        except OfflineMiss as miss:
+            # Scrapy passes over an IgnoreRequest in silence.
+            _LOGGER.warning("%s", miss)
+            self._stats.inc_value("crawlcache/offline_miss")
+            raise
+
+    def _replay(self, hit: Hit, request: Request) -> Response | None:
+        if (response := responses.replay(hit, request)) is not None:
+            response.flags.append("cached")
+            self._stats.inc_value(f"crawlcache/{self._doors.remember(request, hit)}")
+        return response
+
+    def _close(self) -> None:
+        self._fetches.clear()
+        self.cache.close()
+        for name, count in self.cache.counts().items():
+            self._stats.set_value(f"crawlcache/{name}", count)
+
+
+def _twisted_reactor() -> Any:
+    """The reactor, unless there is an asyncio loop to use instead."""
+    reactor = sys.modules.get("twisted.internet.reactor")
+    return None if "asyncio" in type(reactor).__module__ else reactor
+
+
+async def _sleep(seconds: float) -> None:
+    reactor = _twisted_reactor()
+    await (maybe_deferred_to_future(deferLater(reactor, seconds)) if reactor else asyncio.sleep(seconds))
+
+
+async def _in_thread(*call: Any) -> Any:
+    if _twisted_reactor():
+        return await maybe_deferred_to_future(deferToThread(*call))
+    return await in_thread(*call)

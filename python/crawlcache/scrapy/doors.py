@@ -1,0 +1,83 @@
+"""Scrapy's requests as the engine takes them, with a door for each cookie jar."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from scrapy.settings import default_settings
+from scrapy.utils.request import RequestFingerprinter
+
+from .. import errors
+from ..door import CacheInfo, Door
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Request, Response
+
+    from .. import _native
+    from .._native import Fetch, Hit
+    from ..cache import Cache
+
+# Not in `meta`, which is copied to other requests and written to disk queues.
+_SOURCES: WeakKeyDictionary[Request, tuple[Cache, _native._Info]] = WeakKeyDictionary()
+
+
+class Doors:
+    def __init__(
+        self, cache: Cache, crawler: Crawler, offline_miss: type[Exception] = errors.OfflineMiss
+    ) -> None:
+        self.cache = cache
+        self._offline_miss = offline_miss
+        self._by_jar: dict[Any, Door] = {}
+        fingerprinter = crawler.request_fingerprinter
+        self._fingerprinter = None if type(fingerprinter) is RequestFingerprinter else fingerprinter
+
+    def open(self, request: Request, control: dict[str, Any]) -> tuple[Door, _native._Request]:
+        """The door for a request, and the request as that takes it."""
+        if meta := request.meta:
+            self._add_control(meta, control)
+        if self._fingerprinter is not None:
+            control["_fingerprint"] = self._fingerprinter.fingerprint(request)
+        jar = meta.get("cookiejar")
+        if (door := self._by_jar.get(jar)) is None:
+            door = self._by_jar[jar] = Door(
+                self.cache, self._offline_miss, default_settings.DEFAULT_REQUEST_HEADERS
+            )
+        return door, (request.method, request.url, request.headers, request.body, control or None)
+
+    def remember(self, request: Request, source: Hit | Fetch) -> str:
+        """Notes where the response comes from, and returns the outcome."""
+        info = source.info
+        _SOURCES[request] = self.cache, info
+        return info[0]
+
+    def _add_control(self, meta: dict[str, Any], control: dict[str, Any]) -> None:
+        is_retry = control.get("retry")
+        control.update(meta.get("crawlcache") or ())
+        if is_retry or meta.get("retry_times"):
+            control["retry"] = True
+        if meta.get("dont_cache") or meta.get("body_file") or meta.get("playwright_include_page"):
+            control["bypass"] = True
+        # What a browser or another handler makes of a URL is not the site's own reply.
+        if handler := "playwright" if meta.get("playwright") else meta.get("download_handler"):
+            control["partition"] = ", ".join(
+                filter(None, [control.get("partition", self.partition), handler])
+            )
+            control["bypass"] = bool(control.get("bypass") or meta.get("playwright_page_methods"))
+
+    @property
+    def partition(self) -> Any:
+        return self.cache._options["partition"]
+
+
+def cache_info(response: Response) -> CacheInfo | None:
+    """Where a response came from, if it came through the cache."""
+    source = _SOURCES.get(response.request) if response.request else None
+    return CacheInfo(*source[1]) if source else None
+
+
+def reject(response: Response) -> bool:
+    """Drops a page that turned out to be bad, and the redirects that led to it. Returns whether it was stored."""
+    source = _SOURCES.get(response.request) if response.request else None
+    return source is not None and source[0].reject(CacheInfo(*source[1]))

@@ -1,0 +1,49 @@
+"""Opens the cache that Scrapy's settings describe."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from scrapy.utils.project import data_path
+
+from ..cache import Cache
+from ..errors import SettingError
+
+if TYPE_CHECKING:
+    from scrapy.settings import BaseSettings
+
+_PREFIX = "CRAWLCACHE_"
+_LISTS = {"methods", "ignore_params", "ignore_headers", "ignore_cookies", "secret_params"}
+
+
+def location(settings: BaseSettings, default: str | None) -> str | None:
+    if settings.get("CRAWLCACHE_DIR") is not None:
+        return str(settings["CRAWLCACHE_DIR"])
+    if settings.getpriority("HTTPCACHE_DIR"):
+        default = str(settings["HTTPCACHE_DIR"])
+    elif os.environ.get("CRAWLCACHE_DIR"):
+        return None
+    return default if default is None or "://" in default or default == "memory:" else data_path(default)
+
+
+def options(settings: BaseSettings) -> dict[str, Any]:
+    """Each `CRAWLCACHE_NAME` as the option `name`. On the command line they are all text."""
+    found = {}
+    for setting in settings:
+        if isinstance(setting, str) and setting.startswith(_PREFIX) and setting != "CRAWLCACHE_DIR":
+            name = setting.removeprefix(_PREFIX).lower()
+            read: Any = {"history": settings.getint, "compression": settings.getbool}.get(name, settings.get)
+            try:
+                found[name] = (settings.getlist if name in _LISTS else read)(setting)
+            except ValueError as error:
+                raise SettingError(f"{setting}: {error}") from None
+    return found
+
+
+def open_cache(settings: BaseSettings, default_location: str | None, chosen: dict[str, Any]) -> Cache:
+    try:
+        return Cache(location(settings, default_location), **chosen)
+    except SettingError as error:
+        name, _, why = str(error).partition(": ")
+        raise SettingError(f"{_PREFIX}{'DIR' if name == 'location' else name.upper()}: {why}") from None

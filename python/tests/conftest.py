@@ -1,0 +1,68 @@
+import os
+
+# Scrapy's cookie middleware would download the public suffix list.
+os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+os.environ.pop("CRAWLCACHE_DIR", None)
+
+import clients
+import pytest
+from origin import Origin
+
+import crawlcache
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "doors(kinds): the kinds of client that `door` runs through")
+
+
+def pytest_generate_tests(metafunc):
+    if "kind" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("doors")
+        kinds = marker.args[0] if marker else clients.EVERY
+        metafunc.parametrize("kind", kinds, ids=[kind.__name__ for kind in kinds])
+
+
+@pytest.fixture
+def origin():
+    server = Origin()
+    yield server
+    server.stop()
+
+
+class Door:
+    """Makes clients of one kind on one folder."""
+
+    def __init__(self, kind, folder):
+        self.kind, self.folder, self.clients = kind, folder, []
+
+    def __call__(self, cache=None, **options):
+        """A new client; without `cache` it opens the folder anew, as a second run would."""
+        self.flush()
+        return self.track(self.kind(cache or crawlcache.Cache(self.folder, **options)))
+
+    def plain(self):
+        return self.track(self.kind(None))
+
+    def track(self, client):
+        self.clients.append(client)
+        return client
+
+    def flush(self):
+        for cache in list(crawlcache.cache._OPEN):
+            cache.flush()
+
+    def stored(self):
+        self.flush()
+        return list(crawlcache.Cache(self.folder))
+
+    def disk(self):
+        self.flush()
+        return b"".join(path.read_bytes() for path in self.folder.iterdir())
+
+
+@pytest.fixture
+def door(kind, tmp_path):
+    door = Door(kind, tmp_path / "cache")
+    yield door
+    for client in door.clients:
+        client.close()

@@ -1,0 +1,180 @@
+"""One user's page never reaches another, and a crawl with cookies still replays."""
+
+import random
+import threading
+
+import clients
+import pytest
+from shop import PASSWORD, Shop, follow_link, log_in
+
+import crawlcache
+
+PAGES = [f"/item/{number}" for number in range(24)]
+either_id = pytest.mark.parametrize("renews", [False, True], ids=["same id", "new id"])
+
+
+def crawl(client, origin, seed):
+    paths = random.Random(seed).sample(PAGES, len(PAGES))
+    return {path: got.text for path, got in zip(paths, client.get_all(map(origin, paths)), strict=True)}
+
+
+@pytest.mark.parametrize("style", [{}, {"starts_session": "redirect"}, {"rotates_cookie": True}], ids=str)
+def test_an_anonymous_crawl_replays_in_any_order(door, origin, style):
+    origin.answer = Shop(**style)
+    first = crawl(door(), origin, 1)
+    origin.take()
+    assert crawl(door(), origin, 2) == first
+    assert origin.take() == []
+
+
+def test_a_search_form_leaves_the_crawl_anonymous(door, origin):
+    origin.answer = Shop()
+    for steps in (["/", "shoes", "/item/1", "hats"], ["/item/1", "hats", "/", "shoes"]):
+        client = door(methods=["GET", "POST"])
+        origin.take()
+        for step in steps:
+            got = client.get(origin(step)) if "/" in step else client.post(origin("/search"), f"q={step}")
+            assert step in got.text
+    assert origin.take() == []
+
+
+@either_id
+@pytest.mark.parametrize("rotates", [False, True])
+def test_a_second_login_fetches_only_itself_and_its_form(door, origin, renews, rotates):
+    origin.answer = Shop(renews_id_at_login=renews, rotates_cookie=rotates)
+    for seed in range(3):
+        client = door()
+        origin.take()
+        assert "for None" in client.get(origin()).text
+        assert "for ann" in log_in(client, origin, "ann").text
+        assert all("for ann" in page for page in crawl(client, origin, seed).values())
+        assert seed == 0 or origin.take() == ["GET /login", "POST /login"]
+    assert "for ann" in client.get(origin("/new")).text
+    assert PASSWORD.encode() not in door.disk()
+
+
+@either_id
+@pytest.mark.parametrize("enter", [log_in, follow_link])
+def test_logins_are_never_mixed_up(door, origin, renews, enter):
+    origin.answer = Shop(renews_id_at_login=renews)
+    early = door()
+    early.get(origin())
+    for user in ["ann", "bob", "ann"]:
+        client = door()
+        client.get(origin())
+        enter(client, origin, user)
+        assert [f"for {user}" in client.get(origin(path)).text for path in ["/", "/me", f"/{user}"]] == [
+            True
+        ] * 3
+    for visitor in [early, door()]:
+        assert all(
+            "for None" in visitor.get(origin(path)).text for path in ["/", "/me", "/ann", f"/{id(visitor)}"]
+        )
+
+
+def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):
+    origin.answer = Shop()
+    ann = door()
+    ann.get(origin())
+    log_in(ann, origin, "ann")
+    visitor = door()
+    assert visitor.get(origin()).from_cache
+    assert visitor.cookies() == {}
+
+
+@pytest.mark.parametrize("place", ["cookie", "session"])
+def test_currencies_are_never_mixed_up(door, origin, place):
+    origin.answer = Shop(keeps_currency=place)
+    for run, currency in enumerate(["EUR", "GBP", "EUR"]):
+        client = door()
+        assert "in USD" in client.get(origin("/item")).text
+        client.get(origin(f"/currency?to={currency}"))
+        assert all(f"in {currency}" in client.get(origin(path)).text for path in ["/item", f"/{run}"])
+
+
+@pytest.mark.doors(clients.WHOLE_ENGINE)
+def test_a_login_replays_offline(door, origin):
+    origin.answer = Shop()
+    for mode in ["replay", "offline"]:
+        client = door(mode=mode, methods=["GET", "POST"])
+        origin.take()
+        assert "for ann" in log_in(client, origin, "ann").text
+    assert origin.take() == []
+
+
+@pytest.mark.doors(clients.STREAMING)
+def test_first_logins_at_once_get_a_session_each(door, origin):
+    origin.answer = Shop()
+    cache, pages = crawlcache.Cache(door.folder), {}
+    users = {f"user{number}": door(cache) for number in range(6)}
+
+    def work(user):
+        log_in(users[user], origin, user)
+        pages[user] = users[user].get(origin("/me")).text
+
+    threads = [threading.Thread(target=work, args=[user]) for user in users]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    assert pages == {user: f"/me  for {user} in USD" for user in users}
+
+
+@pytest.mark.doors([clients.Requests])
+def test_a_page_that_a_login_overtook_is_not_stored(door, origin):
+    shop, arrived, logged_in = Shop(), threading.Event(), threading.Event()
+    origin.answer = lambda seen: (
+        (seen.path == "/slow" and (arrived.set() or not logged_in.wait(5))) or shop(seen)
+    )
+    ann = door()
+    ann.get(origin("/login"))
+    slow = threading.Thread(target=ann.get, args=[origin("/slow")])
+    slow.start()
+    arrived.wait(5)
+    log_in(ann, origin, "ann")
+    logged_in.set()
+    slow.join()
+    assert "for None" in door().get(origin("/slow")).text
+
+
+def browse(door, origin, seed, steps):
+    """Users act in random order; each has a twin without a cache, which does the same."""
+    chance = random.Random(seed)
+    origin.answer = Shop(
+        starts_session=chance.choice(["first", "redirect", "home"]),
+        renews_id_at_login=chance.random() < 0.5,
+        rotates_cookie=chance.random() < 0.3,
+        keeps_currency=chance.choice(["cookie", "session"]),
+    )
+    shared = crawlcache.Cache(door.folder) if chance.random() < 0.5 else None
+    users, story = [], [str(origin.answer)]
+    for _ in range(steps):
+        if len(users) < 2 or chance.random() < 0.04:
+            users.append((door(shared), door.plain()))
+        name, currency, page = (
+            chance.choice(["ann", "bob", "cy"]),
+            chance.choice(["EUR", "GBP"]),
+            chance.randrange(5),
+        )
+        action, arguments = chance.choices(
+            [
+                (lambda client, origin, path: client.get(origin(path)), path)
+                for path in ["/", f"/item/{page}", f"/currency?to={currency}", "/logout", "/login"]
+            ]
+            + [(log_in, name), (follow_link, name)],
+            [3, 8, 2, 1, 1, 2, 1],
+        )[0]
+        user = chance.randrange(len(users))
+        story.append(f"{user}: {action.__name__} {arguments}")
+        got, expected = (action(client, origin, arguments).text.split("value=")[0] for client in users[user])
+        assert got == expected, "\n".join(story)
+        door.flush()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_each_user_gets_what_an_uncached_client_would(door, origin, seed):
+    browse(door, origin, f"{door.kind.__name__} {seed}", 40)
+
+
+@pytest.mark.doors([clients.Requests])
+@pytest.mark.parametrize("seed", range(40))
+def test_the_same_over_many_histories(door, origin, seed):
+    browse(door, origin, seed, 80)
