@@ -1,6 +1,6 @@
 //! One request through the cache.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,7 +11,12 @@ use crawlcache::{
 use crawlcache_core::coding::{self, CodingError};
 use crawlcache_core::{challenge_vendor, units};
 
+use tokio::sync::Semaphore;
+
 use crate::{Oversize, Transport};
+
+/// How many calls wait on a remote store at once, each on a thread and a connection of its own.
+const MOST_LOOKUPS: usize = 32;
 
 /// A whole reply, from the cache or from the origin.
 #[derive(Debug, Clone)]
@@ -104,18 +109,40 @@ pub struct Fetcher {
     /// One for each overridden address, then the usual one. Making one reads the system's
     /// certificates, which a run that only hits never needs.
     clients: Vec<OnceLock<Result<reqwest::Client, String>>>,
+    lookups: Arc<Semaphore>,
 }
 
 impl Fetcher {
     /// A client that asks `cache` first.
     pub fn new(cache: Cache, transport: Transport) -> Self {
         let clients = (0..=transport.resolve.len()).map(|_| OnceLock::new()).collect();
-        Self { cache, transport, clients }
+        Self { cache, transport, clients, lookups: Arc::new(Semaphore::new(MOST_LOOKUPS)) }
     }
 
     /// Its cache.
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    /// Does something with the cache about `request`: on another thread if the store is remote, so
+    /// that the runtime goes on meanwhile, and otherwise at once.
+    pub async fn with_cache<T: Send + 'static>(
+        &self,
+        request: &Request,
+        work: impl FnOnce(&Cache, &Request) -> T + Send + 'static,
+    ) -> T {
+        if !self.cache.location().is_remote() {
+            return work(&self.cache, request);
+        }
+        let turn = Arc::clone(&self.lookups).acquire_owned().await;
+        let (cache, request) = (self.cache.clone(), request.clone());
+        let task = tokio::task::spawn_blocking(move || (work(&cache, &request), turn).0);
+        match task.await.map_err(|error| error.try_into_panic()) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this future.
+            Err(Err(_)) => std::future::pending().await,
+        }
     }
 
     /// Answers one request; a redirect is an answer.
@@ -131,7 +158,7 @@ impl Fetcher {
     ) -> Result<Fetched, FetchError> {
         let mut waited = None;
         let mut fetch = loop {
-            match self.cache.poll(request, waited) {
+            match self.with_cache(request, move |cache, request| cache.poll(request, waited)).await {
                 Step::Done(Lookup::Hit(hit)) => return Ok(hit.into()),
                 Step::Done(Lookup::Offline(miss)) => return Err(miss.into()),
                 Step::Done(Lookup::Fetch(fetch)) => break fetch,

@@ -12,7 +12,7 @@ use crate::http::Found;
 use crate::store::Read;
 use crate::{Cache, Error};
 
-/// How many entries of each nearby URL are compared.
+/// How many entries of each nearby URL are compared; in a store without an index, how many in all.
 const MOST_CANDIDATES: usize = 2000;
 
 /// What would happen to a request.
@@ -100,13 +100,16 @@ impl Cache {
         let mut nearest: Option<(Record, Vec<Difference>)> = None;
         if stored.is_none() {
             let requested = facts(&address.method, &address.url, &address.parts);
-            for (prefix, page) in nearby_prefixes(&address.url) {
+            let nearby = nearby_prefixes(&address.url);
+            let mut prefixes: Vec<String> = nearby.iter().map(|(prefix, _)| prefix.clone()).collect();
+            if engine.with_store(|store| Ok(store.unindexed().is_some()))? {
+                prefixes = vec![String::new()];
+            }
+            let is_nearby =
+                |record: &Record| nearby.iter().any(|(_, page)| record.url.split('?').next() == Some(page));
+            for prefix in prefixes {
                 for listed in self.list(Layer::Http, vec![prefix]).take(MOST_CANDIDATES) {
-                    let Some(record) =
-                        listed?.ok().filter(|record| record.url.split('?').next() == Some(&page))
-                    else {
-                        continue;
-                    };
+                    let Some(record) = listed?.ok().filter(is_nearby) else { continue };
                     let differences = compare(&requested, &facts(&record.method, &record.url, &record.parts));
                     if nearest.as_ref().is_none_or(|(_, fewest)| differences.len() < fewest.len()) {
                         nearest = Some((record, differences));

@@ -8,6 +8,7 @@ use crawlcache_core::Key;
 
 use crate::engine::Engine;
 use crate::lock;
+use crate::store::Grant;
 
 /// How long others wait for an origin that has not answered.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
@@ -21,6 +22,8 @@ pub(crate) struct Flights {
     /// Names this process in leases.
     owner: u64,
     active: Mutex<HashMap<Key, Active>>,
+    /// Leases on a remote store, which the writer thread gives up so that no caller waits for that.
+    landed: Mutex<Vec<Key>>,
 }
 
 struct Active {
@@ -32,7 +35,7 @@ struct Active {
 
 impl Default for Flights {
     fn default() -> Self {
-        Self { owner: unique_id(), active: Mutex::default() }
+        Self { owner: unique_id(), active: Mutex::default(), landed: Mutex::default() }
     }
 }
 
@@ -46,6 +49,9 @@ pub(crate) struct Flight {
     engine: Arc<Engine>,
     key: Key,
     id: u64,
+    /// An earlier holder may have stored the entry since the caller last read it.
+    #[allow(dead_code)]
+    pub(crate) follows_another: bool,
 }
 
 /// Someone else is fetching. The number names the caller, or is zero for another process.
@@ -53,6 +59,7 @@ pub(crate) struct Taken(pub(crate) u64);
 
 impl Flight {
     pub(crate) fn start(engine: &Arc<Engine>, key: Key) -> Result<Self, Taken> {
+        engine.pace();
         let flights = &engine.process().flights;
         let (id, now) = (fastrand::u64(1..), Instant::now());
         {
@@ -63,9 +70,11 @@ impl Flight {
             active.insert(key, Active { id, is_fetching: false, awaited_until: now + PATIENCE });
         }
         // A store that cannot lease only costs a second download.
-        if engine.with_store(|store| store.lease(&key, flights.owner, LEASE)).unwrap_or(true) {
+        let grant =
+            engine.with_store(|store| store.take_lease(&key, flights.owner, LEASE)).unwrap_or(Grant::Next);
+        if grant != Grant::Refused {
             lock(&flights.active).entry(key).and_modify(|active| active.is_fetching = true);
-            Ok(Self { engine: Arc::clone(engine), key, id })
+            Ok(Self { engine: Arc::clone(engine), key, id, follows_another: grant == Grant::Next })
         } else {
             lock(&flights.active).remove(&key);
             Err(Taken(0))
@@ -86,7 +95,12 @@ impl Drop for Flight {
         if active.get(&self.key).is_some_and(|current| current.id == self.id) {
             active.remove(&self.key);
             drop(active);
-            let _ = self.engine.with_store(|store| store.release(&self.key, flights.owner));
+            if self.engine.location.is_remote() {
+                lock(&flights.landed).push(self.key);
+                self.engine.wake_writer();
+            } else {
+                let _ = self.engine.with_store(|store| store.release(&self.key, flights.owner));
+            }
         }
     }
 }
@@ -97,7 +111,21 @@ pub(crate) fn renew_leases(engine: &Engine) {
     let awaited =
         |(key, active): (&Key, &Active)| (active.is_fetching && active.awaited_until > now).then_some(*key);
     let keys: Vec<Key> = lock(&flights.active).iter().filter_map(awaited).collect();
-    for key in keys {
-        let _ = engine.with_store(|store| store.lease(&key, flights.owner, LEASE));
+    set_leases(engine, &keys, LEASE);
+}
+
+/// Returns whether any flight had landed.
+pub(crate) fn release_leases(engine: &Engine) -> bool {
+    let flights = &engine.process().flights;
+    let mut keys = std::mem::take(&mut *lock(&flights.landed));
+    let any_landed = !keys.is_empty();
+    keys.retain(|key| !lock(&flights.active).contains_key(key));
+    set_leases(engine, &keys, Duration::ZERO);
+    any_landed
+}
+
+fn set_leases(engine: &Engine, keys: &[Key], time: Duration) {
+    if !keys.is_empty() {
+        let _ = engine.with_store(|store| store.set_leases(keys, engine.process().flights.owner, time));
     }
 }

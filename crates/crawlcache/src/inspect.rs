@@ -1,5 +1,7 @@
 //! Looking at what is stored, and cleaning it up. Unlike requests, these report their errors.
 
+use std::time::SystemTime;
+
 use crawlcache_core::secrets::MASK;
 use crawlcache_core::{Damage, Digest, Entry, Headers, Key, Layer, Record, UrlPattern};
 use url::Url;
@@ -102,14 +104,20 @@ impl Cache {
     /// in every layer. Returns how many HTTP replies that were.
     pub fn clear(&self, host: Option<&UrlPattern>) -> Result<u64, Error> {
         let mut replies = 0;
-        for &layer in Layer::ALL {
-            let listed = self.list(layer, host.map_or(vec![String::new()], UrlPattern::prefixes));
-            let named = listed
-                .map(|listed| Ok(listed?.map_or_else(|bad| (bad.key, bad.url), |good| (good.key, good.url))));
-            let chosen = named
-                .filter(|named| !matches!((named, host), (Ok((_, url)), Some(host)) if !host.matches(url)));
-            let deleted = self.delete(chosen.map(|named| named.map(|(key, _)| key)))?;
-            replies += if layer == Layer::Http { deleted } else { 0 };
+        // Claims go last, since they guard the replies.
+        let others = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim).collect();
+        for layers in [others, vec![Layer::Claim]] {
+            let listed = self.list_layers(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
+            let mut chosen = |listed: Listed| {
+                let (key, layer, url) = listed.map_or_else(
+                    |bad| (bad.key, Layer::Http, bad.url),
+                    |good| (good.key, good.layer, good.url),
+                );
+                let is_chosen = host.is_none_or(|host| host.matches(&url));
+                replies += u64::from(is_chosen && layer == Layer::Http);
+                is_chosen.then_some(key)
+            };
+            self.delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
         }
         self.engine.with_store(|store| store.tick(&Counts::default(), true))?;
         Ok(replies)
@@ -163,8 +171,30 @@ impl Cache {
         })
     }
 
+    /// A bounded [`Self::collect_garbage`] for the end of a run on Redis, S3 or Apify. Reads about
+    /// `budget` entries, from where the last sweep stopped, and removes the damaged ones and the
+    /// replies last confirmed before `cutoff`. Returns how many; other stores are left as they are.
+    pub fn sweep(&self, cutoff: SystemTime, budget: usize) -> Result<u64, Error> {
+        self.flush();
+        let is_expired = |record: &Record| record.layer == Layer::Http && record.checked_at < cutoff;
+        self.engine.with_store(|store| store.unindexed().map_or(Ok(0), |all| all.sweep(budget, &is_expired)))
+    }
+
     fn verify_entries(&self, found: &mut Verification) -> Result<(), Error> {
-        for listed in Layer::ALL.iter().flat_map(|layer| self.list(*layer, vec![String::new()])) {
+        self.flush();
+        let mut after = None;
+        let walk = |after: Option<&str>| {
+            self.engine.with_store(|store| store.unindexed().map(|all| all.walk(after, true)).transpose())
+        };
+        while let Some(page) = walk(after.as_deref())? {
+            found.sound += page.listed.iter().flatten().count() as u64;
+            found.damaged.extend(page.listed.into_iter().filter_map(Result::err));
+            after = page.next;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+        for listed in self.list_layers(Layer::ALL, &[String::new()]) {
             let Record { key, url, .. } = match listed? {
                 Ok(record) => record,
                 Err(damaged) => {
@@ -187,21 +217,43 @@ impl Cache {
     pub(crate) fn list(
         &self,
         layer: Layer,
-        mut prefixes: Vec<String>,
+        prefixes: Vec<String>,
+    ) -> impl Iterator<Item = Result<Listed, Error>> + use<> {
+        self.list_layers(&[layer], &prefixes)
+    }
+
+    fn list_layers(
+        &self,
+        layers: &[Layer],
+        prefixes: &[String],
     ) -> impl Iterator<Item = Result<Listed, Error>> + use<> {
         self.flush();
-        prefixes.reverse();
+        let with_prefixes =
+            |layer: &Layer| prefixes.iter().map(|prefix| (*layer, prefix.clone())).collect::<Vec<_>>();
+        let mut wanted: Vec<_> = layers.iter().flat_map(with_prefixes).rev().collect();
         let (cache, mut after) = (self.clone(), None);
         let pages = std::iter::from_fn(move || {
-            let scan = Scan { layer, prefix: prefixes.last()?, after: after.take() };
-            Some(match cache.engine.with_store(|store| store.scan(&scan)) {
-                Ok(page) => {
+            let (layer, prefix) = wanted.last()?;
+            let scan = Scan { layer: *layer, prefix, after: after.take() };
+            // With a page come how many of the wanted scans it is part of.
+            let page = cache.engine.with_store(|store| {
+                let Some(all) = store.unindexed() else { return Ok((store.scan(&scan)?, 1)) };
+                let mut page = all.walk(scan.after.as_deref(), false)?;
+                page.listed.retain(|listed| {
+                    wanted
+                        .iter()
+                        .any(|(layer, prefix)| Scan { layer: *layer, prefix, after: None }.selects(listed))
+                });
+                Ok((page, wanted.len()))
+            });
+            Some(match page {
+                Ok((page, scans)) => {
                     after = page.next;
-                    prefixes.truncate(prefixes.len() - usize::from(after.is_none()));
+                    wanted.truncate(wanted.len() - if after.is_none() { scans } else { 0 });
                     page.listed.into_iter().map(Ok).collect()
                 }
                 Err(error) => {
-                    prefixes.clear();
+                    wanted.clear();
                     vec![Err(error)]
                 }
             })

@@ -15,6 +15,9 @@ use crate::{Error, lock};
 
 /// Callers wait while this many bytes are queued.
 const QUEUE_BYTES: usize = 16 << 20;
+/// On a remote store they wait when they look up, so that storing never holds up an event loop. Only
+/// writes that follow no lookup wait in the queue, and only when there are this many bytes of them.
+const UNPACED_BYTES: usize = 4 * QUEUE_BYTES;
 /// What a job weighs besides its body.
 const JOB_OVERHEAD: usize = 2 << 10;
 const BATCH_BYTES: usize = 2 << 20;
@@ -30,6 +33,8 @@ type Prepare = Box<dyn FnOnce(&Engine) -> Result<Change, Refusal> + Send>;
 pub(crate) struct Job {
     key: Key,
     weight: usize,
+    /// It has a flight, which waited for room in the queue before it started.
+    is_paced: bool,
     prepare: Mutex<Option<Prepare>>,
     prepared: OnceLock<Result<Change, Refusal>>,
     /// Kept until the commit, so that other processes wait for the entry rather than fetch it.
@@ -47,6 +52,7 @@ impl Job {
         Arc::new(Self {
             key,
             weight: size + JOB_OVERHEAD,
+            is_paced: flight.is_some(),
             prepare,
             prepared: OnceLock::new(),
             flight: Mutex::new(flight),
@@ -88,6 +94,9 @@ struct State {
     jobs: VecDeque<Arc<Job>>,
     by_key: HashMap<Key, Vec<Arc<Job>>>,
     bytes: usize,
+    unpaced_bytes: usize,
+    /// There is work other than jobs.
+    is_woken: bool,
     finished: u64,
     /// Someone waits for `finished` to get this far.
     awaited: u64,
@@ -127,13 +136,16 @@ impl Queue {
         let wait = |state, time, idle: fn(&mut State) -> bool| {
             self.work.wait_timeout_while(state, time, idle).unwrap_or_else(PoisonError::into_inner).0
         };
-        let state = wait(lock(&self.state), TICK, |state| state.jobs.is_empty() && !state.stopping);
-        let state = wait(state, LINGER, |state| {
+        let state = wait(lock(&self.state), TICK, |state| {
+            state.jobs.is_empty() && !state.stopping && !state.is_woken
+        });
+        let mut state = wait(state, LINGER, |state| {
             !state.jobs.is_empty()
                 && !state.stopping
                 && state.awaited <= state.finished
                 && state.bytes < BATCH_BYTES
         });
+        state.is_woken = false;
         state.jobs.iter().take(BATCH_BYTES / JOB_OVERHEAD).cloned().collect()
     }
 
@@ -142,6 +154,7 @@ impl Queue {
         let done: Vec<_> = state.jobs.drain(..count).collect();
         for job in &done {
             state.bytes -= job.weight;
+            state.unpaced_bytes -= if job.is_paced { 0 } else { job.weight };
             state.finished += 1;
             if let Some(later) = state.by_key.remove(&job.key).filter(|jobs| jobs.len() > 1) {
                 state.by_key.insert(job.key, later[1..].to_vec());
@@ -155,16 +168,36 @@ impl Engine {
     /// Queues a write, waiting if the queue is full.
     pub(crate) fn submit(self: &Arc<Self>, job: Arc<Job>) {
         let queue = &self.process().queue;
-        let mut state = queue.wait_while(lock(&queue.state), |state| state.bytes >= QUEUE_BYTES);
+        let is_remote = self.location.is_remote();
+        let mut state = queue.wait_while(lock(&queue.state), |state| match is_remote {
+            true => !job.is_paced && state.unpaced_bytes >= UNPACED_BYTES,
+            false => state.bytes >= QUEUE_BYTES,
+        });
         if !self.start_writer(&mut state) {
             return;
         }
         state.bytes += job.weight;
+        state.unpaced_bytes += if job.is_paced { 0 } else { job.weight };
         state.by_key.entry(job.key).or_default().push(Arc::clone(&job));
         state.jobs.push_back(job);
         if state.jobs.len() == 1 || state.bytes >= BATCH_BYTES {
             queue.work.notify_one();
         }
+    }
+
+    /// Holds back a download until the queue for a remote store has room.
+    pub(crate) fn pace(&self) {
+        if self.location.is_remote() {
+            let queue = &self.process().queue;
+            drop(queue.wait_while(lock(&queue.state), |state| state.bytes >= QUEUE_BYTES));
+        }
+    }
+
+    pub(crate) fn wake_writer(self: &Arc<Self>) {
+        let queue = &self.process().queue;
+        let mut state = lock(&queue.state);
+        state.is_woken = self.start_writer(&mut state);
+        queue.work.notify_one();
     }
 
     /// Makes sure that leases get renewed and counters saved.
@@ -208,14 +241,15 @@ impl Engine {
         let mut last_tick = Instant::now();
         loop {
             let batch = queue.next_batch();
+            let is_idle = !flights::release_leases(self) && batch.is_empty();
             self.commit(&batch);
-            if batch.is_empty() || last_tick.elapsed() >= TICK {
+            if is_idle || last_tick.elapsed() >= TICK {
                 last_tick = Instant::now();
                 flights::renew_leases(self);
-                self.tick(batch.is_empty());
+                self.tick(is_idle);
             }
             let state = lock(&queue.state);
-            if state.stopping && state.jobs.is_empty() && batch.is_empty() {
+            if state.stopping && state.jobs.is_empty() && is_idle {
                 queue.running.store(false, Ordering::Release);
                 return queue.progress.notify_all();
             }
@@ -238,6 +272,8 @@ impl Engine {
             self.fault("write", &error, "replies are not stored until it can be written again");
         }
         batch[..taken].iter().for_each(|job| job.land());
+        lock(&self.process().queue.state).is_woken = false;
+        flights::release_leases(self);
         self.process().queue.finish(taken);
     }
 

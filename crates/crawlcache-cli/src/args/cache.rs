@@ -12,7 +12,8 @@ use crate::terminal;
 
 #[derive(Args)]
 pub(crate) struct Common {
-    /// A folder, memory: or off [default: $CRAWLCACHE_DIR, else tmp/http-client-cache]
+    /// A folder, redis://HOST, s3://BUCKET/PREFIX, apify://NAME, memory: or off [default: $CRAWLCACHE_DIR, else
+    /// tmp/http-client-cache]
     #[arg(long = "http-cache-dir", visible_alias = "cache", value_name = "LOCATION", global = true)]
     location: Option<String>,
     /// The same as --http-cache-dir=off
@@ -49,7 +50,7 @@ impl Common {
 pub(crate) fn expand_placeholders(path: &str, url: Option<&Url>) -> Result<String, Invalid> {
     let domain = url.and_then(Url::host_str);
     if domain.is_none() && path.contains("%domain%") {
-        return Err(Invalid::new("location", path, "this command has no URL to take %domain% from"));
+        return Err(Invalid::new("placeholder", "%domain%", "this command has no URL to take %domain% from"));
     }
     let now = jiff::Timestamp::now();
     let dated = path.replace("%date%", &now.strftime("%Y-%m-%d").to_string());

@@ -212,7 +212,8 @@ pub async fn crawl(
     let report = Report { skipped: frontier.skipped(), interrupted, elapsed: started.elapsed(), ..report };
     if !report.outcomes.is_empty() {
         let start = plan.profile.request(plan.profile.start());
-        fetcher.cache().record_crawl(&start, Crawl { started_at, complete: report.is_complete(), visits });
+        let crawl = Crawl { started_at, complete: report.is_complete(), visits };
+        fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;
     }
     report
 }

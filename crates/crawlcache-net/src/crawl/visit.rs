@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use crawlcache::{Head, Headers, Mode, Notes, Outcome, Request};
+use crawlcache::{Cache, Head, Headers, Hit, Mode, Notes, Outcome, Request};
 use crawlcache_core::{Media, coding, units};
 use crawlcache_html::{LinkKind, Links};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
@@ -68,7 +68,7 @@ impl<'a> Crawler<'a> {
         if robots.disallows(&task.url) {
             return Visited { task, page: None, links: Links::default() };
         }
-        let hit = self.fetcher.cache().hit(&self.request(&task.url), false);
+        let hit = self.hit(&task.url, false).await;
         let fetched = match (hit, robots) {
             (Some(hit), _) => Ok(hit.into()),
             (None, Rules::Unreachable(why)) => Err(FetchError::Connect(format!(
@@ -79,7 +79,11 @@ impl<'a> Crawler<'a> {
         let (answer, failure, links) = match fetched {
             Ok(fetched) => {
                 let failure = fetched.failure();
-                let links = if failure.is_none() { self.links(&task, &fetched) } else { Links::default() };
+                let links = match fetched.notes.get(LINKS_NOTE) {
+                    _ if failure.is_some() => Links::default(),
+                    Some(note) => Links::from_stored(note),
+                    None => Box::pin(self.find_links(&task, &fetched)).await,
+                };
                 let Fetched { head, size, digest, outcome, elapsed, .. } = fetched;
                 (Ok(Answer { head, size, digest, outcome, elapsed }), failure, links)
             }
@@ -103,6 +107,15 @@ impl<'a> Crawler<'a> {
         self.plan.profile.request(url)
     }
 
+    async fn hit(&self, url: &Url, with_body: bool) -> Option<Box<Hit>> {
+        let hit = move |cache: &Cache, request: &Request| cache.hit(request, with_body);
+        if self.fetcher.cache().location().is_remote() {
+            Box::pin(async { self.fetcher.with_cache(&self.request(url), hit).await }).await
+        } else {
+            hit(self.fetcher.cache(), &self.request(url))
+        }
+    }
+
     fn notice(&self, url: &Url, text: &str) {
         (self.on_event)(Event::Notice(format!("{} {text}", &url[Position::BeforeHost..Position::AfterPort])));
     }
@@ -111,7 +124,7 @@ impl<'a> Crawler<'a> {
         if !self.plan.obey_robots {
             return Rules::None;
         }
-        let rules = Rules::load(url, async |url| match self.fetcher.cache().hit(&self.request(url), true) {
+        let rules = Rules::load(url, async |url| match self.hit(url, true).await {
             Some(hit) => Ok(hit.into()),
             None => self.download(&self.host(url), url, LinkKind::File).await,
         });
@@ -175,10 +188,7 @@ impl<'a> Crawler<'a> {
         self.fetcher.fetch_noting(&self.request(url), notes).await
     }
 
-    fn links(&self, task: &Task, fetched: &Fetched) -> Links {
-        if let Some(note) = fetched.notes.get(LINKS_NOTE) {
-            return Links::from_stored(note);
-        }
+    async fn find_links(&self, task: &Task, fetched: &Fetched) -> Links {
         if parser(task.kind, &fetched.head).is_none() {
             return Links::default();
         }
@@ -194,14 +204,19 @@ impl<'a> Crawler<'a> {
             return Links::default();
         }
         // Another door stored this page, without its links.
-        let (cache, request) = (self.fetcher.cache(), self.request(&task.url));
-        let body = Some(fetched.body.clone())
-            .filter(|body| !body.is_empty())
-            .or_else(|| Some(cache.stored(&request)?.body));
-        let links = body.and_then(|body| self.parse(&task.url, task.kind, &fetched.head, &body));
+        let request = self.request(&task.url);
+        let body = match fetched.body.is_empty() {
+            true => self.fetcher.with_cache(&request, |cache, it| Some(cache.stored(it)?.body)).await,
+            false => Some(fetched.body.clone()),
+        };
+        let Some(links) = body.and_then(|body| self.parse(&task.url, task.kind, &fetched.head, &body)) else {
+            return Links::default();
+        };
+        let (digest, note) = (fetched.digest, links.to_stored().into());
+        self.fetcher
+            .with_cache(&request, move |cache, it| cache.annotate(it, digest, LINKS_NOTE, note))
+            .await;
         links
-            .inspect(|links| cache.annotate(&request, fetched.digest, LINKS_NOTE, links.to_stored().into()))
-            .unwrap_or_default()
     }
 
     fn largest(&self, kind: LinkKind) -> u64 {

@@ -24,17 +24,20 @@ pub(super) struct MemoryStore {
 struct State {
     slots: HashMap<Key, Slot>,
     by_url: BTreeMap<(Layer, String), Key>,
-    by_use: BTreeMap<u64, Key>,
+    by_use: BTreeMap<Rank, Key>,
     uses: u64,
     size: u64,
     counts: Counts,
 }
 
+/// The order of eviction: claims last, and otherwise by the time of the last use.
+type Rank = (bool, u64);
+
 struct Slot {
     packed: Arc<[u8]>,
     /// The layer, and the URL followed by the key.
     place: (Layer, String),
-    used: u64,
+    rank: Rank,
 }
 
 impl Slot {
@@ -47,17 +50,17 @@ impl State {
     fn remove(&mut self, key: &Key) {
         if let Some(slot) = self.slots.remove(key) {
             self.by_url.remove(&slot.place);
-            self.by_use.remove(&slot.used);
+            self.by_use.remove(&slot.rank);
             self.size -= slot.size();
         }
     }
 
     fn mark_used(&mut self, key: &Key) {
         if let Some(slot) = self.slots.get_mut(key) {
-            self.by_use.remove(&slot.used);
+            self.by_use.remove(&slot.rank);
             self.uses += 1;
-            slot.used = self.uses;
-            self.by_use.insert(slot.used, *key);
+            slot.rank = (slot.place.0 == Layer::Claim, self.uses);
+            self.by_use.insert(slot.rank, *key);
         }
     }
 }
@@ -74,7 +77,7 @@ impl MemoryStore {
     fn put(&self, entry: &Entry) {
         let record = &entry.record;
         let place = (record.layer, format!("{}\0{}", record.url, record.key));
-        let slot = Slot { packed: entry.pack(self.effort).into(), place, used: 0 };
+        let slot = Slot { packed: entry.pack(self.effort).into(), place, rank: Rank::default() };
         let mut state = lock(&self.state);
         state.remove(&record.key);
         if slot.size() > self.max_size / 2 {

@@ -1,6 +1,8 @@
 //! Where entries are kept. A store holds no policy: it gets, puts, deletes, scans and leases.
 
 mod memory;
+#[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
+mod remote;
 mod sqlite;
 
 use std::collections::BTreeMap;
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
 
+use crate::location::Remote;
 use crate::{Counts, Error, Location, Settings, Stats};
 
 /// Opens the store at `location`.
@@ -19,11 +22,15 @@ pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>, 
         }
         Location::Off | Location::Memory => Box::new(memory::MemoryStore::new(settings)),
         Location::Folder(path) => Box::new(sqlite::SqliteStore::open(path, settings)?),
-        Location::Remote(remote) => {
-            let why = format!("this build lacks the feature `{}`", remote.service.feature());
-            return Err(Error::open(location, why));
-        }
+        #[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
+        Location::Remote(remote) => Box::new(remote::RemoteStore::open(remote, settings)?),
+        #[cfg(not(any(feature = "apify", feature = "redis", feature = "s3")))]
+        Location::Remote(remote) => return Err(not_built(remote)),
     })
+}
+
+fn not_built(remote: &Remote) -> Error {
+    Error::open(remote, format!("this build lacks the cargo feature `{}`", remote.service.feature()))
 }
 
 /// What is wanted of an entry.
@@ -81,6 +88,15 @@ pub struct Scan<'a> {
     pub after: Option<String>,
 }
 
+impl Scan<'_> {
+    /// An entry that cannot be read is taken for an HTTP reply.
+    pub(crate) fn selects(&self, listed: &Listed) -> bool {
+        let (layer, url) =
+            listed.as_ref().map_or_else(|bad| (Layer::Http, &bad.url), |it| (it.layer, &it.url));
+        layer == self.layer && url.starts_with(self.prefix)
+    }
+}
+
 /// A record, or what is known of one that cannot be read.
 pub type Listed = Result<Record, Damaged>;
 
@@ -117,6 +133,27 @@ pub struct Site {
     pub size: u64,
 }
 
+/// The answer to one who asks for a lease.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    /// Another owner has it.
+    Refused,
+    /// Granted, and nobody had it lately.
+    First,
+    /// Granted, and an owner before may just have stored the entry.
+    Next,
+}
+
+/// A store without an index by URL. Every scan reads all of it, so callers make one pass do.
+pub trait Unindexed {
+    /// One page of the records of all layers. `check_bodies` also compares bodies with their digests.
+    fn walk(&self, after: Option<&str>, check_bodies: bool) -> Result<Page, Error>;
+
+    /// Reads about `budget` entries, from where the last sweep stopped, and removes those that are
+    /// expired or damaged. Returns how many it removed.
+    fn sweep(&self, budget: usize, is_expired: &dyn Fn(&Record) -> bool) -> Result<u64, Error>;
+}
+
 /// A place for entries. Calls block, and come from many threads.
 pub trait Store: Send + Sync {
     /// The entry under `key`. One that fails its checksum is an error, never a result.
@@ -127,6 +164,11 @@ pub trait Store: Send + Sync {
 
     /// One page of records.
     fn scan(&self, scan: &Scan<'_>) -> Result<Page, Error>;
+
+    /// Itself, if it has no index by URL.
+    fn unindexed(&self) -> Option<&dyn Unindexed> {
+        None
+    }
 
     /// Saves counters and does periodic upkeep; more of it when no writes are waiting (`idle`).
     fn tick(&self, counts: &Counts, idle: bool) -> Result<(), Error>;
@@ -151,6 +193,19 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// [`Self::lease`], for a store where a second read costs more than knowing whether it is needed.
+    fn take_lease(&self, key: &Key, owner: u64, time: Duration) -> Result<Grant, Error> {
+        Ok(if self.lease(key, owner, time)? { Grant::Next } else { Grant::Refused })
+    }
+
+    /// Renews many leases, or with a `time` of zero releases them.
+    fn set_leases(&self, keys: &[Key], owner: u64, time: Duration) -> Result<(), Error> {
+        keys.iter().try_for_each(|key| match time {
+            Duration::ZERO => self.release(key, owner),
+            _ => self.lease(key, owner, time).map(drop),
+        })
+    }
+
     /// The earlier versions of an entry, newest first.
     fn history(&self, _key: &Key) -> Result<Vec<Entry>, Error> {
         Ok(Vec::new())
@@ -159,12 +214,16 @@ pub trait Store: Send + Sync {
     /// Entries and sizes by layer and site.
     fn sites(&self) -> Result<Vec<Site>, Error> {
         let mut sites: BTreeMap<(Layer, String), (u64, u64)> = BTreeMap::new();
-        for &layer in Layer::ALL {
+        let passes = if self.unindexed().is_some() { &Layer::ALL[..1] } else { Layer::ALL };
+        for &layer in passes {
             let mut scan = Scan { layer, prefix: "", after: None };
             loop {
-                let page = self.scan(&scan)?;
+                let page = match self.unindexed() {
+                    Some(all) => all.walk(scan.after.as_deref(), false)?,
+                    None => self.scan(&scan)?,
+                };
                 for record in page.listed.into_iter().flatten() {
-                    let (entries, size) = sites.entry((layer, record.site().to_owned())).or_default();
+                    let (entries, size) = sites.entry((record.layer, record.site().to_owned())).or_default();
                     (*entries, *size) = (*entries + 1, *size + record.body_size);
                 }
                 scan.after = page.next;

@@ -1,12 +1,17 @@
 //! The contract that every store keeps. A new store adds one line at the end.
 
-use std::sync::Arc;
+#[path = "../remote/testbed.rs"]
+mod testbed;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use crawlcache::store::{self, Change, Read, Scan, Store};
 use crawlcache::{Counts, Entry, Layer, Location, Request, Settings};
 use crawlcache_core::Keyer;
 
+use self::testbed::{Access, Server};
 use crate::support::*;
 
 /// A place for one test's stores, which is cleaned up when dropped.
@@ -136,7 +141,7 @@ fn a_lease_has_one_owner_until_released_or_expired(place: Place) {
 }
 
 fn age_survives_and_expires(place: Place) {
-    let now = Arc::new(std::sync::Mutex::new(SystemTime::now()));
+    let now = Arc::new(Mutex::new(SystemTime::now()));
     let clock = Arc::clone(&now);
     let cache = crawlcache::Cache::open(
         &place.location,
@@ -174,5 +179,30 @@ fn in_folder() -> Place {
     Place { location: Location::Folder(folder.path().into()), has_leases: true, _guard: Box::new(folder) }
 }
 
+fn in_apify_folder() -> Place {
+    let folder = tempfile::tempdir().unwrap();
+    let variables = vec![("APIFY_LOCAL_STORAGE_DIR".into(), folder.path().display().to_string())];
+    Place {
+        location: Access("apify://a".into(), variables).location(),
+        has_leases: false,
+        _guard: Box::new(folder),
+    }
+}
+
+/// A cache of its own, on a server that all tests share.
+fn on_server(kind: &'static str, has_leases: bool) -> Place {
+    static SERVERS: Mutex<BTreeMap<&str, Server>> = Mutex::new(BTreeMap::new());
+    let mut servers = SERVERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let access =
+        servers.entry(kind).or_insert_with(|| Server::start(kind)).direct(&fastrand::u64(..).to_string());
+    Place { location: access.with_option("timeout=30s").location(), has_leases, _guard: Box::new(()) }
+}
+
 contract!(memory, Place { location: Location::Memory, has_leases: false, _guard: Box::new(()) });
 contract!(sqlite, in_folder());
+contract!(redis, on_server("Redis", true));
+contract!(redis_tls, on_server("RedisTls", true));
+contract!(redis_cluster, on_server("Cluster", true));
+contract!(s3, on_server("S3", false));
+contract!(apify, on_server("Apify", false));
+contract!(apify_folder, in_apify_folder());

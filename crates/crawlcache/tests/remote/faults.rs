@@ -1,0 +1,74 @@
+//! Stores that refuse, hang or turn us away.
+
+use std::time::{Duration, Instant};
+
+use crawlcache::{Cache, Filter, Settings};
+use serde_json::json;
+
+use crate::testbed::Server;
+use crate::*;
+
+fn an_outage_costs_one_wait_and_ends_by_itself(kind: &str) {
+    let server = Server::start(kind);
+    let access = server.relayed("a").with_option("timeout=500ms");
+    visit(&open(&server.direct("a")), 0..1);
+    let mut pages = (1..).map(|batch| batch * 100..batch * 100 + 100);
+    for (state, from_the_start) in
+        [("hanging", true), ("hanging", false), ("refusing", true), ("refusing", false)]
+    {
+        let early = (!from_the_start).then(|| open_with_warnings(&access));
+        server.call(json!(["set_state", state]));
+        let start = Instant::now();
+        let (cache, warnings) = early.unwrap_or_else(|| open_with_warnings(&access));
+        assert_eq!(visit(&cache, pages.next().unwrap()), 0);
+        assert!(start.elapsed() < Duration::from_secs(5), "a wait for each would take 50 s");
+        assert_eq!(cache.counts().get("miss/unreadable"), 100);
+        assert!(cache.records(&Filter::default()).next().unwrap().is_err());
+
+        server.call(json!(["set_state", "up"]));
+        eventually(|| support::cached(&cache, &get("/0")).is_some());
+        let few = pages.next().map(|pages| pages.start..pages.start + 3).unwrap();
+        assert_eq!([visit(&cache, few.clone()), visit(&cache, few)], [0, 3]);
+        let warnings = warnings.lock().unwrap();
+        assert!(warnings.len() == 1 && !warnings[0].contains("hunter2"), "{warnings:?}");
+    }
+}
+
+fn looking_at_a_dead_store_is_an_error(kind: &str) {
+    let server = Server::start(kind);
+    let location = server.relayed("a").location();
+    server.call(json!(["set_state", "refusing"]));
+    let error = Cache::open(&location, Settings { create: false, ..Settings::default() }).unwrap_err();
+    assert!(error.to_string().contains("refused"), "{error}");
+}
+
+fn wrong_credentials_are_an_error_that_hides_them(kind: &str) {
+    let server = Server::start(kind);
+    let wrong = server.direct("a").replace("hunter2", "hunter3").replace("5ec2e7", "5ec2e8");
+    let error = format!("{} {:?}", refusal(&wrong), wrong.location());
+    let advice = ["refused the password", "check the credentials", "check APIFY_TOKEN"];
+    assert!(advice.iter().any(|advice| error.contains(advice)), "{error}");
+    assert!(!error.contains("hunter") && !error.contains("5ec2"), "{error}");
+}
+
+on_every_service! {
+    an_outage_costs_one_wait_and_ends_by_itself
+    looking_at_a_dead_store_is_an_error
+    wrong_credentials_are_an_error_that_hides_them
+}
+
+#[test]
+fn a_wrong_bucket_or_region_is_named() {
+    let server = Server::start("S3");
+    assert!(refusal(&server.direct("a").replace("crawls", "typo")).contains("NoSuchBucket"));
+    assert!(refusal(&server.direct("a").replace("us-east-1", "eu-west-1")).contains("AWS_REGION"));
+}
+
+#[test]
+fn a_store_can_be_used_and_dropped_on_a_runtime() {
+    let server = Server::start("Apify");
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        let cache = open(&server.direct("a"));
+        assert_eq!([visit(&cache, 0..2), visit(&cache, 0..2)], [0, 2]);
+    });
+}
