@@ -104,9 +104,9 @@ impl Cache {
     /// in every layer. Returns how many HTTP replies that were.
     pub fn clear(&self, host: Option<&UrlPattern>) -> Result<u64, Error> {
         let mut replies = 0;
-        // Claims go last, since they guard the replies.
+        // Claims are of no host, and go last since they guard the replies.
         let others = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim).collect();
-        for layers in [others, vec![Layer::Claim]] {
+        for layers in [others].into_iter().chain(host.is_none().then(|| vec![Layer::Claim])) {
             let listed = self.list_layers(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
             let mut chosen = |listed: Listed| {
                 let (key, layer, url) = listed.map_or_else(

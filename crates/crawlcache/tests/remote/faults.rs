@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crawlcache::{Cache, Filter, Settings};
+use crawlcache::store::{self, Change};
+use crawlcache::{Cache, Counts, Filter, Settings};
 use serde_json::json;
 
 use crate::testbed::Server;
@@ -34,6 +35,22 @@ fn an_outage_costs_one_wait_and_ends_by_itself(kind: &str) {
     }
 }
 
+fn claims_and_rejections_outlast_an_outage(kind: &str) {
+    let server = Server::start(kind);
+    let [cache, other] = [server.relayed("a"), server.direct("a")].map(|access| open(&access));
+    let store = store::open(cache.location(), &Settings::default()).unwrap();
+    visit(&cache, 0..1);
+    server.call(json!(["set_state", "refusing"]));
+    cache.reject(&get("/0"));
+    assert!(store.write(&[Change::Put(claim().into())]).is_err());
+    server.call(json!(["set_state", "up"]));
+    eventually(|| {
+        assert!(support::cached(&cache, &get("/0")).is_none());
+        let _ = store.tick(&Counts::default(), true);
+        support::cached(&other, &get("/0")).is_none() && other.entry(&claim().record.key).unwrap().is_some()
+    });
+}
+
 fn looking_at_a_dead_store_is_an_error(kind: &str) {
     let server = Server::start(kind);
     let location = server.relayed("a").location();
@@ -53,6 +70,7 @@ fn wrong_credentials_are_an_error_that_hides_them(kind: &str) {
 
 on_every_service! {
     an_outage_costs_one_wait_and_ends_by_itself
+    claims_and_rejections_outlast_an_outage
     looking_at_a_dead_store_is_an_error
     wrong_credentials_are_an_error_that_hides_them
 }

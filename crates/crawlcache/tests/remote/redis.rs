@@ -1,9 +1,4 @@
-use std::sync::Arc;
-use std::time::SystemTime;
-
 use crawlcache::store::{self, Change, Read};
-use crawlcache::{Entry, Layer};
-use crawlcache_core::Address;
 use serde_json::json;
 
 use crate::support::noise;
@@ -58,9 +53,7 @@ fn a_full_server_still_gives_hits_or_evicts_all_but_the_claims() {
     let server = Server::start("Redis");
     let (cache, warnings) = open_with_warnings(&server.direct("a"));
     let store = store::open(cache.location(), &Settings::default()).unwrap();
-    let address = Address::new("CLAIM", "http://a.test/".into(), Vec::new());
-    let claim = Entry::new(Layer::Claim, &address, html("").head, "".into(), SystemTime::now());
-    store.write(&[Change::Put(Arc::new(claim))]).unwrap();
+    store.write(&[Change::Put(claim().into())]).unwrap();
     visit(&cache, 0..2);
 
     server.ask(0, "CONFIG SET maxmemory 1");
@@ -76,7 +69,7 @@ fn a_full_server_still_gives_hits_or_evicts_all_but_the_claims() {
         cache.flush();
     }
     assert!((1..70).contains(&cache.verify().unwrap().sound));
-    assert!(store.get(&address.key, Read::SERVE).unwrap().is_some());
+    assert!(store.get(&claim().record.key, Read::SERVE).unwrap().is_some());
 }
 
 #[test]

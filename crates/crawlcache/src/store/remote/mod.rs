@@ -4,6 +4,7 @@
 #[cfg(feature = "apify")]
 mod apify;
 mod backend;
+mod backlog;
 mod breaker;
 #[cfg(feature = "redis")]
 mod redis;
@@ -22,6 +23,7 @@ use crawlcache_core::codec::Effort;
 use crawlcache_core::{Damage, Entry, Key, Layer};
 
 use self::backend::{Backend, Failure, Write};
+use self::backlog::Backlog;
 use self::breaker::Breaker;
 use self::tally::Tally;
 use super::{Change, Grant, Page, Read, Scan, Store, Unindexed};
@@ -33,6 +35,7 @@ const REMEMBERED_WRITES: usize = 4096;
 
 pub(super) struct RemoteStore {
     breaker: Arc<Breaker>,
+    backlog: Backlog,
     tally: Tally,
     effort: Effort,
     max_size: Option<u64>,
@@ -66,11 +69,19 @@ impl RemoteStore {
         }
         Ok(Self {
             breaker,
+            backlog: Backlog::default(),
             tally: Tally::new(),
             effort: settings.effort,
             max_size: settings.max_size,
             written: Mutex::new(vec![Key::default(); REMEMBERED_WRITES]),
         })
+    }
+
+    fn catch_up(&self) {
+        let changes = self.backlog.changes();
+        if !changes.is_empty() {
+            let _ = self.write(&changes);
+        }
     }
 
     fn pack(&self, change: &Change) -> Write {
@@ -97,16 +108,27 @@ fn unpack(key: &Key, value: &[u8], with_body: bool) -> Result<Entry, Damage> {
 
 impl Store for RemoteStore {
     fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
+        if let Some(pending) = self.backlog.get(key) {
+            return Ok(pending);
+        }
         let value = self.breaker.call(|backend| backend.get(vec![key.to_string()]))?.pop().flatten();
         Ok(value.map(|value| unpack(key, &value, read.body)).transpose()?)
     }
 
     fn write(&self, changes: &[Change]) -> Result<(), Error> {
         let mut keys = HashSet::new();
-        let last_of_each = changes.iter().rev().filter(|change| keys.insert(change.key()));
-        let outcome = self
-            .breaker
-            .change(|backend| backend.write(last_of_each.map(|change| self.pack(change)).collect()));
+        let last_of_each: Vec<_> = changes.iter().rev().filter(|change| keys.insert(change.key())).collect();
+        let mut is_forbidden = false;
+        let outcome = self.breaker.change(|backend| {
+            let outcome = backend.write(last_of_each.iter().map(|change| self.pack(change)).collect());
+            is_forbidden = matches!(outcome, Err(Failure::Denied(_)));
+            outcome
+        });
+        match outcome {
+            Ok(()) => self.backlog.settle(&last_of_each),
+            Err(_) if is_forbidden => {}
+            Err(_) => self.backlog.keep(&last_of_each),
+        }
         let mut written = lock(&self.written);
         keys.into_iter().for_each(|key| written[slot(&key)] = key);
         Ok(outcome?)
@@ -123,6 +145,7 @@ impl Store for RemoteStore {
     }
 
     fn tick(&self, counts: &Counts, _idle: bool) -> Result<(), Error> {
+        self.catch_up();
         Ok(self.tally.add(&self.breaker, counts)?)
     }
 
@@ -162,6 +185,7 @@ impl Store for RemoteStore {
     }
 
     fn disconnect(&self) {
+        self.catch_up();
         self.tally.finish(&self.breaker);
         self.breaker.disconnect();
     }
