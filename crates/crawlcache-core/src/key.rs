@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use crate::body_digest::ParsedBody;
 use crate::digest::SlowHash;
 use crate::headers::is_among;
-use crate::identity::{self, Caller, Label};
+use crate::identity::{self, Caller, Cookie, Label};
 use crate::normal_url::{normalise, settle_escapes};
 use crate::secrets::{self, Echoes};
 use crate::{Address, Digest, Head, KeyPart, MediaType, Request};
@@ -132,7 +132,13 @@ impl Parts {
 
     /// Followers come last, since they add nothing to a request that shows whom they follow.
     fn add_cookies(&mut self, caller: &Caller) {
-        for cookie in &caller.cookies {
+        // A cookie that is set without a path piles up, once for each folder.
+        let is_repeat = |index: usize, cookie: &Cookie| {
+            cookie.label != Label::Value
+                && caller.cookies[..index].iter().any(|each| (&each.name, &each.label) == (&cookie.name, &cookie.label))
+        };
+        let cookies = || caller.cookies.iter().enumerate().filter(|(index, cookie)| !is_repeat(*index, cookie));
+        for (_, cookie) in cookies() {
             let name = || format!("cookie {}", cookie.name);
             match cookie.label {
                 Label::Value if identity::is_preference(&cookie.name) => {
@@ -146,7 +152,7 @@ impl Parts {
             }
         }
         let shown = self.marks.len();
-        for cookie in &caller.cookies {
+        for (_, cookie) in cookies() {
             if let Label::Follower(marks) = &cookie.label
                 && !marks.iter().all(|mark| self.marks[..shown].contains(mark))
             {

@@ -55,7 +55,7 @@ pub use explain::{Difference, Explanation};
 pub use filter::Filter;
 pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
 pub use inspect::{Collected, Stats, Verification};
-pub use location::Location;
+pub use location::{Location, Remote};
 pub use settings::Settings;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.

@@ -25,6 +25,12 @@ fn sets(record: &Record, name: &str) -> bool {
     cookies::set(&record.head.headers).any(|(each, _)| each == name.as_bytes())
 }
 
+fn ids_of(cookies: &[&Cookie]) -> Vec<u8> {
+    let mut ids: Vec<[u8; 16]> = cookies.iter().map(|cookie| cookie.id.0).collect();
+    ids.sort_unstable();
+    ids.concat()
+}
+
 /// Notes what a later replay needs to know of this exchange. `earlier` is the record that it replaces.
 pub fn note_exchange(
     exchange: Exchange<'_>,
@@ -36,10 +42,7 @@ pub fn note_exchange(
     if !names.is_empty() {
         notes.set(CARRIED, names);
         if signs::is_login_url(&exchange.request.url) {
-            notes.set(
-                SESSIONS,
-                exchange.caller.cookies.iter().flat_map(|cookie| cookie.id.0).collect::<Vec<u8>>(),
-            );
+            notes.set(SESSIONS, ids_of(&exchange.sessions()));
         }
     }
     if changes_state {
@@ -130,16 +133,14 @@ impl Exchange<'_> {
         let set = self.new_cookies(&record.head);
         // Its form token is good for one session only, and that must be this client's alone.
         let mut is_form_of_another = || {
-            let made_for = record.notes.get(SESSIONS).map_or(&[][..], |ids| ids);
-            let mut carried = self.caller.cookies.iter().filter(|cookie| cookie.is_anonymous_session());
+            let made_for = record.notes.get(SESSIONS).map(|ids| &ids[..]).unwrap_or_default();
+            let carried = self.sessions();
             let is_foreign = !claimed.is_empty()
-                || carried.any(|cookie| {
-                    !made_for.chunks(16).any(|id| id == cookie.id.0) || labels.is_shared(cookie, jar)
-                })
-                || set.iter().any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));
+                || made_for != ids_of(&carried)
+                || (carried.into_iter().chain(&set)).any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));
             is_foreign && signs::has_password_field(&stored.body)
         };
-        let has_cookies = !(set.is_empty() && self.caller.cookies.is_empty());
+        let has_cookies = !(set.is_empty() && self.caller.cookies.is_empty()) || record.notes.get(SESSIONS).is_some();
         let needs_origin = self.has_jar()
             && ([LOGIN, FORM].iter().any(|mark| record.notes.get(mark).is_some())
                 // Without its cookie, such a redirect could lead back to itself.
@@ -150,6 +151,14 @@ impl Exchange<'_> {
         let outdated =
             set.into_iter().filter(|cookie| cookie.is_identifier() && self.is_logged_in_by(&cookie.name));
         Replay { needs_origin, withheld: outdated.chain(claimed).collect() }
+    }
+
+    /// The cookies that a form token may be tied to.
+    fn sessions(&self) -> Vec<&Cookie> {
+        let identifiers = || self.caller.cookies.iter().filter(|cookie| cookie.is_identifier());
+        let is_named_so = |cookie: &&Cookie| signs::is_session_name(&cookie.name) || signs::is_form_token(&cookie.name, false);
+        let named: Vec<&Cookie> = identifiers().filter(is_named_so).collect();
+        if named.is_empty() { identifiers().collect() } else { named }
     }
 
     fn is_logged_in_by(&self, name: &str) -> bool {

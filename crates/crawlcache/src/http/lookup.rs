@@ -99,11 +99,11 @@ impl Cache {
         if matches!(found.decision.action, Action::Fetch | Action::Revalidate) && !wants_own {
             match Flight::start(engine, found.address.key) {
                 Ok(started) => {
-                    flight = Some(started);
                     // The last holder may have stored it between our read and our lease.
-                    if found.decision.reason != Reason::Unreadable {
+                    if started.follows_another && found.decision.reason != Reason::Unreadable {
                         found = engine.find(request, Read::SERVE);
                     }
+                    flight = Some(started);
                 }
                 Err(Taken(holder)) => {
                     let mut wait =

@@ -50,7 +50,7 @@ impl Engine {
             return Replay::default();
         }
         let mut claimed = exchange.sessions_set_by(&stored.record.head);
-        claimed.retain(|cookie| self.is_claimed(cookie));
+        claimed.retain(|cookie| self.is_claimed(cookie).unwrap_or(true));
         self.with_labels(|labels| exchange.replay(labels, stored, claimed))
     }
 
@@ -61,7 +61,7 @@ impl Engine {
         let is_form = || request.method == "GET" && (is_form || identity::is_login_url(&request.url));
         let is_foreign = |cookie: &&Cookie| {
             cookie.is_anonymous_session()
-                && (self.is_claimed(cookie)
+                && (self.is_claimed(cookie).unwrap_or(false)
                     || (self.with_labels(|labels| labels.is_replayed(cookie)) && is_form()))
         };
         let foreign: Vec<&Cookie> = exchange.caller.cookies.iter().filter(is_foreign).collect();
@@ -121,12 +121,16 @@ impl Engine {
         work(&mut lock(&self.labels))
     }
 
-    /// Reading a claim counts as a use, so it is not evicted before the page that hands its cookie out.
-    fn is_claimed(&self, cookie: &Cookie) -> bool {
-        let in_store = self.read(&claim_address(cookie).key, Read { body: false, ..Read::SERVE });
-        // A claim that cannot be read is still one; a store that is down has handed out nothing since.
-        matches!(in_store, Ok(Some(_)) | Err(crate::Error::DamagedEntry(_)))
-            || self.with_labels(|labels| labels.is_claimed(cookie))
+    /// `None` if the store cannot say just now.
+    fn is_claimed(&self, cookie: &Cookie) -> Option<bool> {
+        if self.with_labels(|labels| labels.is_claimed(cookie)) {
+            return Some(true);
+        }
+        match self.read(&claim_address(cookie).key, Read::INSPECT_RECORD) {
+            Ok(claim) => Some(claim.is_some()),
+            Err(crate::Error::DamagedEntry(_)) => Some(true),
+            Err(_) => None,
+        }
     }
 
     fn claim(self: &Arc<Self>, exchange: Exchange<'_>) {
