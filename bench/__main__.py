@@ -1,11 +1,10 @@
 import sys
+from importlib import import_module
 
-from . import crawl, saved_pages, scale
+BENCHMARKS = ["crawl", "saved-pages", "scale", "clients"]
 
-BENCHMARKS = {"crawl": crawl.run, "saved-pages": saved_pages.run, "scale": scale.run}
-
-names = sys.argv[1:] or list(BENCHMARKS)
+names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):
     sys.exit(f"unknown benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 for name in names:
-    BENCHMARKS[name]()
+    import_module(f"bench.{name.replace('-', '_')}").run()

@@ -192,7 +192,7 @@ class Client:
 
         self._transport = behind_cache(self._transport)
         self._mounts = {pattern: inner and behind_cache(inner) for pattern, inner in self._mounts.items()}
-        self._cookies.__class__ = self._quick_cookies
+        self._cookies = self._quick_cookies(self._cookies.jar)
 
     _quick_cookies: ClassVar[type]
 

@@ -21,7 +21,9 @@ class Ours(theirs.StorageTestMixin):
 
     def _downgrade_cache_entry(self, storage, spider, request):
         stored = storage.retrieve_response(spider, request)
-        storage.store_response(spider, request, Response(stored.url, stored.status, stored.headers, stored.body))
+        storage.store_response(
+            spider, request, Response(stored.url, stored.status, stored.headers, stored.body)
+        )
 
 
 class TestDummy(Ours, theirs.DummyPolicyTestMixin):

@@ -19,7 +19,9 @@ class Spider(scrapy.Spider):
         if title == "bad" and crawlcache.scrapy.reject(response):
             yield response.request.replace(dont_filter=True)
         links = {link.partition("#")[0] for link in response.css("a::attr(href)").getall()}
-        yield from response.follow_all(link for link in sorted(links) if link.endswith(".html") and ":" not in link and "/" not in link)
+        yield from response.follow_all(
+            link for link in sorted(links) if link.endswith(".html") and ":" not in link and "/" not in link
+        )
 
 
 if __name__ == "__main__":

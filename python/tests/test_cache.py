@@ -15,7 +15,11 @@ import crawlcache
 @pytest.fixture
 def filled(tmp_path, origin):
     pages = {
-        "/docs/a": Answer("<meta charset=iso-8859-2>\xb3".encode("latin-1"), type="text/html", headers=[("Set-Cookie", "_ga=1")]),
+        "/docs/a": Answer(
+            "<meta charset=iso-8859-2>\xb3".encode("latin-1"),
+            type="text/html",
+            headers=[("Set-Cookie", "_ga=1")],
+        ),
         "/docs/b": Answer("{}", type="application/json"),
         "/gone": Answer("gone", 404),
         "/old": redirect("/docs/b"),
@@ -28,7 +32,10 @@ def filled(tmp_path, origin):
 
 
 def test_reading_without_a_crawler(filled, origin):
-    assert [entry.url for entry in filled.entries(origin("/docs/*"))] == [origin("/docs/a"), origin("/docs/b")]
+    assert [entry.url for entry in filled.entries(origin("/docs/*"))] == [
+        origin("/docs/a"),
+        origin("/docs/b"),
+    ]
     assert [entry.status for entry in filled.entries(status=[302, 404])] == [404, 302]
     assert [entry.body for entry in filled.entries(content_type="json", newer_than=60)] == [b"{}"]
     entry = filled.get(origin("/docs/a"))
@@ -54,7 +61,9 @@ def test_reject_remove_clear_and_stats(filled, origin):
 
 def test_rules_and_history(tmp_path, origin):
     origin.script("1", "2", "3", "4")
-    cache = crawlcache.Cache(tmp_path, ttl=None, rules={"/live": timedelta(microseconds=1), "/cart": "no-store"})
+    cache = crawlcache.Cache(
+        tmp_path, ttl=None, rules={"/live": timedelta(microseconds=1), "/cart": "no-store"}
+    )
     session = crawlcache.requests.CachedSession(cache)
     assert [session.get(origin(path)).text for path in ["/live", "/live", "/cart", "/", "/"]] == list("12344")
     assert [earlier.body for earlier in cache.get(origin("/live")).history()] == [b"1"]
@@ -76,7 +85,9 @@ WRONG = {
 }
 
 
-@pytest.mark.parametrize(("name", "value"), [(name, value) for name, values in WRONG.items() for value in values])
+@pytest.mark.parametrize(
+    ("name", "value"), [(name, value) for name, values in WRONG.items() for value in values]
+)
 def test_a_wrong_option_is_named(tmp_path, name, value):
     with pytest.raises(crawlcache.SettingError, match=f"^{name}: "):
         crawlcache.Cache(tmp_path / "cache", **{name: value})
@@ -98,14 +109,20 @@ def test_a_cache_can_be_pickled(filled, origin):
 
 def python(tmp_path, origin, source):
     script = tmp_path / "script.py"
-    script.write_text(f"import crawlcache\nFOLDER, BASE = {str(tmp_path / 'cache')!r}, {origin()!r}\n{textwrap.dedent(source)}")
+    script.write_text(
+        f"import crawlcache\nFOLDER, BASE = {str(tmp_path / 'cache')!r}, {origin()!r}\n{textwrap.dedent(source)}"
+    )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return sorted(entry.url.removeprefix(origin()) for entry in crawlcache.Cache(tmp_path / "cache"))
 
 
 def test_importing_loads_no_client_library(tmp_path, origin):
-    python(tmp_path, origin, "import sys; assert not {'requests', 'httpx', 'aiohttp', 'scrapy', 'asyncio'} & set(sys.modules)")
+    python(
+        tmp_path,
+        origin,
+        "import sys; assert not {'requests', 'httpx', 'aiohttp', 'scrapy', 'asyncio'} & set(sys.modules)",
+    )
 
 
 def test_two_event_loops_and_no_close(tmp_path, origin):

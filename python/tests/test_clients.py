@@ -22,7 +22,10 @@ def test_requests_keeps_mounted_adapters_and_their_retries(tmp_path, origin):
     origin.script(Answer("no", 503), "good")
     session = CachedSession(tmp_path)
     session.mount("http://", requests.adapters.HTTPAdapter(max_retries=Retry(2, status_forcelist=[503])))
-    assert [(got.text, got.from_cache) for got in (session.get(origin()), session.get(origin()))] == [("good", False), ("good", True)]
+    assert [(got.text, got.from_cache) for got in (session.get(origin()), session.get(origin()))] == [
+        ("good", False),
+        ("good", True),
+    ]
     origin.script(Answer("no", 503))
     assert session.get(origin(), ttl=1e-6).cache_info.outcome == "stale"
 
@@ -32,11 +35,21 @@ def test_requests_hits_have_hooks_raw_cookies_and_pickle(tmp_path, origin):
     session, hooked = CachedSession(tmp_path), []
     session.hooks["response"].append(lambda response, **kwargs: hooked.append(response.from_cache))
     session.get(origin(), auth=("ann", "pw"))
-    hits = [pickle.loads(pickle.dumps(CachedSession(session.cache))).get(origin(), auth=("ann", "pw"), stream=True) for _ in range(2)]
+    hits = [
+        pickle.loads(pickle.dumps(CachedSession(session.cache))).get(
+            origin(), auth=("ann", "pw"), stream=True
+        )
+        for _ in range(2)
+    ]
     session.cookies.clear()
     session.cache.flush()
     hit = session.get(origin(), auth=("ann", "pw"))
-    assert (hooked, hit.text, hit.cookies["a"], hit.request.headers["Authorization"]) == ([False, True], "é", "1", "Basic YW5uOnB3")
+    assert (hooked, hit.text, hit.cookies["a"], hit.request.headers["Authorization"]) == (
+        [False, True],
+        "é",
+        "1",
+        "Basic YW5uOnB3",
+    )
     assert (hits[1].raw.read(), hits[1].raw.status, hit.raw.read()) == ("é".encode(), 200, b"")
     assert pickle.loads(pickle.dumps(hits[0])).from_cache
 
@@ -64,10 +77,17 @@ def test_proxies_are_used_and_cached(tmp_path, origin, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     by_requests = CachedSession(tmp_path)
     by_requests.proxies = {"http": origin()}
-    sessions = [by_requests, crawlcache.httpx.CachedClient(tmp_path, proxy=origin()), CurlSession(tmp_path, proxy=origin())]
+    sessions = [
+        by_requests,
+        crawlcache.httpx.CachedClient(tmp_path, proxy=origin()),
+        CurlSession(tmp_path, proxy=origin()),
+    ]
     for number, session in enumerate(sessions):
         url = origin(f"/{number}")
-        assert [(got.text, got.from_cache) for got in (session.get(url), session.get(url))] == [(f"GET {url}", False), (f"GET {url}", True)]
+        assert [(got.text, got.from_cache) for got in (session.get(url), session.get(url))] == [
+            (f"GET {url}", False),
+            (f"GET {url}", True),
+        ]
 
 
 def test_tls_settings_are_kept(tmp_path):
@@ -85,12 +105,19 @@ def test_tls_settings_are_kept(tmp_path):
     assert crawlcache.httpx.CachedClient("memory:", verify=trusting).get(url).is_success
     assert CurlSession("memory:", verify=pem).get(url).ok
     session = CachedSession("memory:")
-    assert [session.get(url, verify=pem, cert=cert).from_cache for cert in (pem, None, pem)] == [False, False, True]
+    assert [session.get(url, verify=pem, cert=cert).from_cache for cert in (pem, None, pem)] == [
+        False,
+        False,
+        True,
+    ]
     secure.stop()
 
 
 def test_httpx_keeps_hooks_auth_and_mock_transports(tmp_path):
-    hooked, inner = [], httpx.MockTransport(lambda request: httpx.Response(200, text=request.headers["Authorization"]))
+    hooked, inner = (
+        [],
+        httpx.MockTransport(lambda request: httpx.Response(200, text=request.headers["Authorization"])),
+    )
     hooks = {"response": [lambda response: hooked.append(response.from_cache)]}
     client = crawlcache.httpx.CachedClient(tmp_path, transport=inner, auth=("ann", "pw"), event_hooks=hooks)
     options = [{}, {}, {"auth": ("bob", "pw")}, {"extensions": {"crawlcache": {"refresh": True}}}]
@@ -106,7 +133,9 @@ def test_aiohttp_without_decompression_and_with_multipart_forms(tmp_path, origin
 
     async def post():
         form = aiohttp.FormData({"q": "1"}, default_to_multipart=True)
-        async with aiohttp.ClientSession(middlewares=[crawlcache.aiohttp.middleware(cache)], auto_decompress=False) as session:
+        async with aiohttp.ClientSession(
+            middlewares=[crawlcache.aiohttp.middleware(cache)], auto_decompress=False
+        ) as session:
             response = await session.post(origin(), data=form)
             return response.from_cache, response.headers.get("Content-Encoding"), await response.read()
 
@@ -116,10 +145,21 @@ def test_aiohttp_without_decompression_and_with_multipart_forms(tmp_path, origin
 
 def test_curl_sends_what_it_would_without_the_cache(tmp_path, origin):
     origin.answer = lambda seen: redirect("/end?é=1") if seen.path == "/go" else "end"
-    options = {"impersonate": "chrome", "base_url": origin(), "params": {"a": "b c"}, "headers": {"X-One": "1"}, "cookies": {"k": "v"}}
+    options = {
+        "impersonate": "chrome",
+        "base_url": origin(),
+        "params": {"a": "b c"},
+        "headers": {"X-One": "1"},
+        "cookies": {"k": "v"},
+    }
     sent = []
     for session in (curl_cffi.Session(**options), CurlSession(tmp_path, **options)):
-        assert session.post("/go", data={"f": "1"}, auth=("ann", "pw"), cookies={"r": "1"}, referer="http://a.test/").text == "end"
+        assert (
+            session.post(
+                "/go", data={"f": "1"}, auth=("ann", "pw"), cookies={"r": "1"}, referer="http://a.test/"
+            ).text
+            == "end"
+        )
         sent.append([(seen.method, seen.target, seen.headers.items(), seen.body) for seen in origin.seen])
         origin.take()
     assert sent[1] == sent[0]
@@ -128,7 +168,12 @@ def test_curl_sends_what_it_would_without_the_cache(tmp_path, origin):
 def test_curl_keeps_phones_apart_and_its_limits(tmp_path, origin):
     session = CurlSession(tmp_path, raise_for_status=True)
     browsers = ["chrome", "firefox", "safari_ios", "chrome_android"]
-    assert [session.get(origin(), impersonate=name).from_cache for name in browsers] == [False, True, False, True]
+    assert [session.get(origin(), impersonate=name).from_cache for name in browsers] == [
+        False,
+        True,
+        False,
+        True,
+    ]
     origin.answer = lambda seen: redirect("/loop") if seen.path == "/loop" else Answer("no", 404)
     for _ in range(2):
         with pytest.raises(curl_cffi.requests.exceptions.TooManyRedirects):

@@ -31,8 +31,15 @@ def crawl(request, tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([*older, os.environ.get("PYTHONPATH", "")])}
 
     def run(url, settings):
-        command = [sys.executable, HERE / "spider.py", url, json.dumps(settings | {"HTTPCACHE_DIR": str(tmp_path / "cache")})]
-        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        command = [
+            sys.executable,
+            HERE / "spider.py",
+            url,
+            json.dumps(settings | {"HTTPCACHE_DIR": str(tmp_path / "cache")}),
+        ]
+        done = subprocess.run(
+            command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == 0, done.stderr
         assert "Traceback" not in done.stderr and "crawlcache" not in done.stderr, done.stderr
         return json.loads(done.stdout)
@@ -40,7 +47,9 @@ def crawl(request, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("settings", "hits"), [(ADDON, "crawlcache/hit"), (STORAGE, "httpcache/hit")], ids=["addon", "storage"])
+@pytest.mark.parametrize(
+    ("settings", "hits"), [(ADDON, "crawlcache/hit"), (STORAGE, "httpcache/hit")], ids=["addon", "storage"]
+)
 def test_a_spider_crawls_the_python_docs_once(crawl, tmp_path, settings, hits):
     log = tmp_path / "access.log"
     with serve(PYTHON.root, log) as base:
@@ -76,7 +85,11 @@ def test_scrapys_own_cache_tests(tmp_path):
 def test_a_retry_never_gets_the_stored_copy(door, origin):
     origin.script("old", "new")
     client = door()
-    assert [client.get(origin(), meta=meta).text for meta in [None, {"retry_times": 1}, None]] == ["old", "new", "new"]
+    assert [client.get(origin(), meta=meta).text for meta in [None, {"retry_times": 1}, None]] == [
+        "old",
+        "new",
+        "new",
+    ]
 
 
 @both
@@ -96,7 +109,11 @@ def test_cookie_jars_are_kept_apart(door, origin):
     for jar in (1, 2):
         client.get(origin(), meta={"cookiejar": jar})
     client.get(origin("/enter?token=secret-of-ann"), meta={"cookiejar": 1})
-    assert ["for ann" in client.get(origin("/me"), meta={"cookiejar": jar}).text for jar in (2, 1, 2)] == [False, True, False]
+    assert ["for ann" in client.get(origin("/me"), meta={"cookiejar": jar}).text for jar in (2, 1, 2)] == [
+        False,
+        True,
+        False,
+    ]
 
 
 class ByPath:
@@ -107,8 +124,18 @@ class ByPath:
 @both
 def test_a_custom_fingerprint_is_the_key_but_for_the_identity(door, origin):
     client = door.track(door.kind(crawlcache.Cache(door.folder), REQUEST_FINGERPRINTER_CLASS=ByPath))
-    asked = [("/?a", {}), ("/?b", {}), ("/?a", {"meta": {"shelf": b"2"}}), ("/?a", {"headers": {"Authorization": "x"}})]
-    assert [client.get(origin(path), **options).from_cache for path, options in asked] == [False, True, False, False]
+    asked = [
+        ("/?a", {}),
+        ("/?b", {}),
+        ("/?a", {"meta": {"shelf": b"2"}}),
+        ("/?a", {"headers": {"Authorization": "x"}}),
+    ]
+    assert [client.get(origin(path), **options).from_cache for path, options in asked] == [
+        False,
+        True,
+        False,
+        False,
+    ]
 
 
 @both
@@ -116,7 +143,9 @@ def test_a_custom_fingerprint_is_the_key_but_for_the_identity(door, origin):
 def test_a_record_that_names_another_class_is_a_miss(door, origin, name, monkeypatch):
     client = door()
     with monkeypatch.context() as patch:
-        patch.setattr(crawlcache.scrapy.responses, "_note_of_address", lambda _: json.dumps({"_class": name}).encode())
+        patch.setattr(
+            crawlcache.scrapy.responses, "_note_of_address", lambda _: json.dumps({"_class": name}).encode()
+        )
         client.get(origin())
     assert [client.get(origin()).from_cache for _ in range(2)] == [False, True]
     assert "antigravity" not in sys.modules
@@ -132,4 +161,8 @@ def test_a_wrong_setting_stops_the_crawl_and_is_named(settings, tmp_path):
 def test_a_hit_has_the_address_protocol_and_class_of_the_miss(door, origin):
     client = door()
     miss, hit = (client.get(origin()).response.scrapy for _ in range(2))
-    assert (type(hit), hit.ip_address, hit.protocol) == (scrapy.http.HtmlResponse, miss.ip_address, miss.protocol)
+    assert (type(hit), hit.ip_address, hit.protocol) == (
+        scrapy.http.HtmlResponse,
+        miss.ip_address,
+        miss.protocol,
+    )

@@ -135,9 +135,12 @@ impl Parts {
         // A cookie that is set without a path piles up, once for each folder.
         let is_repeat = |index: usize, cookie: &Cookie| {
             cookie.label != Label::Value
-                && caller.cookies[..index].iter().any(|each| (&each.name, &each.label) == (&cookie.name, &cookie.label))
+                && caller.cookies[..index]
+                    .iter()
+                    .any(|each| (&each.name, &each.label) == (&cookie.name, &cookie.label))
         };
-        let cookies = || caller.cookies.iter().enumerate().filter(|(index, cookie)| !is_repeat(*index, cookie));
+        let cookies =
+            || caller.cookies.iter().enumerate().filter(|(index, cookie)| !is_repeat(*index, cookie));
         for (_, cookie) in cookies() {
             let name = || format!("cookie {}", cookie.name);
             match cookie.label {

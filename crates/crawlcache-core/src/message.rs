@@ -87,7 +87,7 @@ pub struct Control {
     pub jar: Jar,
     /// The caller's own digest of the request, which stands for all of the key but the identity.
     pub fingerprint: Option<Bytes>,
-    /// The caller's clock, in place of the cache's.
+    /// The time by which freshness is judged, in place of the cache's clock.
     pub now: Option<SystemTime>,
 }
 

@@ -39,7 +39,7 @@ def store(fetch: Fetch, request: Request, response: Response) -> None:
         extras["_class"] = _name_of(type(response))
     if encoding := getattr(response, "_encoding", None):
         extras |= {"encoding": encoding, "_class": _name_of(type(response))}
-    if response.url != request.url.partition("#")[0]:
+    if response.url != request.url and response.url != request.url.partition("#")[0]:
         extras["url"] = response.url
     if flags:
         extras["flags"] = flags
@@ -61,7 +61,7 @@ def replay(hit: Hit, request: Request) -> Response | None:
     hit.group_headers(headers)
     if _TITLES_NAMES:
         headers = Headers(dict(dict.items(headers)))
-    url = request.url.partition("#")[0]
+    url = request.url
     cls: type[Response] | None
     if "_class" in extras:
         cls = _find_class(extras.pop("_class"), Response)

@@ -68,14 +68,23 @@ pub(super) enum Habit {
     Keeps,
 }
 
+/// One jar's request for one entry.
+#[derive(Debug, Clone, Copy)]
+pub struct Visit {
+    pub(super) jar: u64,
+    pub(super) key: Key,
+    /// A checksum of the cookies that it carried.
+    pub(super) cookies: i64,
+}
+
 /// The labels of the cookies that this process saw set.
 #[derive(Default)]
 pub struct Labels {
     labels: Recent<(Digest, u64), Label>,
     spreads: Recent<Digest, Spread>,
     habits: Recent<Digest, Habit>,
-    /// By jar, the newest first.
-    pages: VecDeque<(u64, Key)>,
+    /// The newest first.
+    visits: VecDeque<Visit>,
     logins: u64,
 }
 
@@ -96,15 +105,21 @@ impl Labels {
         self.logins
     }
 
-    /// Notes that a jar got the page with this key.
-    pub fn visited(&mut self, jar: &Jar, key: Key) {
-        self.pages.truncate(REMEMBERED_PAGES);
-        self.pages.push_front((jar.number(), key));
+    /// Notes that a jar got a page.
+    pub fn visited(&mut self, visit: Visit) {
+        self.visits.truncate(REMEMBERED_PAGES);
+        self.visits.push_front(visit);
     }
 
     /// The pages that a jar got lately, the newest first.
     pub fn pages(&self, jar: &Jar) -> Vec<Key> {
-        self.pages.iter().filter(|(number, _)| *number == jar.number()).map(|(_, key)| *key).collect()
+        self.visits.iter().filter(|visit| visit.jar == jar.number()).map(|visit| visit.key).collect()
+    }
+
+    pub(super) fn came_with_other_cookies(&self, now: Visit) -> bool {
+        self.visits
+            .iter()
+            .any(|then| (then.jar, then.key) == (now.jar, now.key) && then.cookies != now.cookies)
     }
 
     /// Whether a login in this process has made the cookie its own.

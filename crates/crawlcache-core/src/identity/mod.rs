@@ -11,7 +11,7 @@ mod rules;
 mod signs;
 
 pub use caller::{Caller, Cookie, Jar, JarId, Label};
-pub use labels::Labels;
+pub use labels::{Labels, Visit};
 pub use replay::{Replay, is_form_of, mark_form, note_exchange};
 pub use rules::Exchange;
 pub use signs::is_login_url;

@@ -1,11 +1,11 @@
 //! Which stored replies may be replayed to a client that keeps cookies, and with which of them.
 
 use super::caller::{Cookie, Label, site_of};
-use super::labels::Labels;
+use super::labels::{Labels, Visit};
 use super::rules::Exchange;
 use super::signs;
 use crate::body_digest::ParsedBody;
-use crate::{Entry, Head, Headers, MediaType, Notes, Record, Request, cookies};
+use crate::{Entry, Head, Headers, Key, MediaType, Notes, Record, Request, cookies};
 
 /// The names of the cookies that the request carried, each followed by `;`.
 const CARRIED: &str = "cookies";
@@ -23,6 +23,10 @@ pub(super) fn carried(record: &Record, name: &str) -> bool {
 
 fn sets(record: &Record, name: &str) -> bool {
     cookies::set(&record.head.headers).any(|(each, _)| each == name.as_bytes())
+}
+
+fn is_temporary(head: &Head) -> bool {
+    head.is_redirect() && !matches!(head.status, 301 | 308)
 }
 
 fn ids_of(cookies: &[&Cookie]) -> Vec<u8> {
@@ -103,21 +107,34 @@ impl Replay {
 impl Exchange<'_> {
     /// The cookies that the request has gained since this redirect was stored, and that may take it
     /// past the redirect; without such a test a site that asks for a cookie would loop for ever.
-    pub fn cookies_past(&self, stored: &Entry) -> Option<String> {
-        let record = &stored.record;
-        let is_temporary = record.head.is_redirect() && !matches!(record.head.status, 301 | 308);
-        let sends_on = || {
-            record.head.is_redirect()
-                || record.head.headers.get("refresh").is_some()
-                || signs::is_interstitial(&stored.body)
+    pub fn cookies_past(&self, labels: &Labels, stored: &Entry) -> Option<String> {
+        let (record, head) = (&stored.record, &stored.record.head);
+        let sends_on = head.is_redirect()
+            || head.headers.get("refresh").is_some()
+            || signs::is_interstitial(&stored.body);
+        let is_gained = |name: &&str| {
+            !carried(record, name)
+                && (sets(record, name) || (is_temporary(head) && self.caller.cookie(name).is_some()))
         };
-        let mut gained: Vec<&str> = (self.caller.names().filter(|name| !carried(record, name)))
-            .filter(|name| {
-                (is_temporary && self.caller.cookie(name).is_some()) || (sets(record, name) && sends_on())
-            })
-            .collect();
+        let mut gained: Vec<&str> = self.caller.names().filter(|name| sends_on && is_gained(name)).collect();
         gained.sort_unstable();
-        (!gained.is_empty()).then(|| gained.join(", "))
+        // A session that had run out is replaced under its old name.
+        let is_renewed = || {
+            let has_all_it_sets =
+                head.headers.get("set-cookie").is_some() && self.new_cookies(head).is_empty();
+            (has_all_it_sets && head.redirect_target(&self.request.url).as_ref() == Some(&self.request.url))
+                || labels.came_with_other_cookies(self.visit(record.key))
+        };
+        match gained.is_empty() {
+            true => (self.has_jar() && is_temporary(head) && is_renewed()).then(|| "renewed".into()),
+            false => Some(gained.join(", ")),
+        }
+    }
+
+    /// This request's visit to the entry with this key.
+    pub fn visit(&self, key: Key) -> Visit {
+        let cookies = self.caller.cookies.iter().fold(0, |all, cookie| all ^ cookie.id.halves().0);
+        Visit { jar: self.request.control.jar.number(), key, cookies }
     }
 
     /// The anonymous sessions that a stored reply hands out, which a login may have claimed since.
@@ -137,14 +154,18 @@ impl Exchange<'_> {
             let carried = self.sessions();
             let is_foreign = !claimed.is_empty()
                 || made_for != ids_of(&carried)
-                || (carried.into_iter().chain(&set)).any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));
+                || (carried.into_iter().chain(&set))
+                    .any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));
             is_foreign && signs::has_password_field(&stored.body)
         };
-        let has_cookies = !(set.is_empty() && self.caller.cookies.is_empty()) || record.notes.get(SESSIONS).is_some();
+        let has_cookies =
+            !(set.is_empty() && self.caller.cookies.is_empty()) || record.notes.get(SESSIONS).is_some();
         let needs_origin = self.has_jar()
             && ([LOGIN, FORM].iter().any(|mark| record.notes.get(mark).is_some())
                 // Without its cookie, such a redirect could lead back to itself.
                 || (record.head.is_redirect() && !claimed.is_empty())
+                || (is_temporary(&record.head)
+                    && set.iter().any(|cookie| signs::is_session_name(&cookie.name) && self.is_logged_in_by(&cookie.name)))
                 || (has_cookies && signs::is_login_url(&self.request.url) && is_form_of_another())
                 || self.changes_state(labels, &record.head));
         // The session of an earlier login must not replace this one's.
@@ -156,7 +177,9 @@ impl Exchange<'_> {
     /// The cookies that a form token may be tied to.
     fn sessions(&self) -> Vec<&Cookie> {
         let identifiers = || self.caller.cookies.iter().filter(|cookie| cookie.is_identifier());
-        let is_named_so = |cookie: &&Cookie| signs::is_session_name(&cookie.name) || signs::is_form_token(&cookie.name, false);
+        let is_named_so = |cookie: &&Cookie| {
+            signs::is_session_name(&cookie.name) || signs::is_form_token(&cookie.name, false)
+        };
         let named: Vec<&Cookie> = identifiers().filter(is_named_so).collect();
         if named.is_empty() { identifiers().collect() } else { named }
     }

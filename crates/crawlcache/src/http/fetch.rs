@@ -173,7 +173,7 @@ impl Fetch {
         let earlier = self.found.stored.take();
         let exchange = engine.exchange(&self.request, &self.found.asker);
         note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
-        engine.note_visit(&self.request, &address);
+        engine.note_visit(exchange, address.key);
         let displaced = earlier.filter(|entry| !entry.record.head.is_redirect());
         engine.follow_redirect(&self.request, &reply.head, || Hop {
             from: address.url.clone(),
@@ -187,7 +187,7 @@ impl Fetch {
 
         let redirected_here = engine.is_redirect_target(&address.url).then(|| address.url.clone());
         let variance = engine.keyer.variance(&self.request, &reply.head);
-        let now = self.request.control.now.unwrap_or_else(|| engine.now());
+        let now = engine.now();
         let job = Job::new(address.key, reply.held_size(), self.flight.take(), move |engine| {
             let admitted = engine.settings.policy.admit(&address.method, &address.url, &reply);
             let body = admitted.inspect_err(|refusal| engine.count("refused", refusal.name(), 1))?;

@@ -58,9 +58,9 @@ impl Engine {
             address = address.with_part("vary", format!("#{}", variance(&first).unwrap_or_default()));
             stored = read(&address).filter(|entry| variance(entry) == entry.record.variance);
         }
-        if let Some(gained) = stored.as_ref().and_then(|entry| exchange.cookies_past(entry)) {
+        if let Some(gained) = stored.as_ref().and_then(|entry| self.cookies_past(exchange, entry)) {
             address = address.with_part("gained cookies", gained);
-            stored = read(&address).filter(|entry| exchange.cookies_past(entry).is_none());
+            stored = read(&address).filter(|entry| self.cookies_past(exchange, entry).is_none());
         }
 
         let policy = &self.settings.policy;
@@ -100,7 +100,7 @@ impl Engine {
         }
         found.replay.withhold(request, &mut record.head.headers);
         self.observe(self.exchange(request, &found.asker), &record.head, Some(record));
-        self.note_visit(request, &found.address);
+        self.note_visit(self.exchange(request, &found.asker), record.key);
         self.follow_redirect(request, &record.head, || Hop {
             from: record.url.clone(),
             key: record.key,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use crawlcache_core::identity::{self, Caller, Cookie, Exchange, Labels, Replay};
-use crawlcache_core::{Address, Entry, Head, Headers, KeyPart, Layer, Record, Request, cookies};
+use crawlcache_core::{Address, Entry, Head, Headers, Key, KeyPart, Layer, Record, Request, cookies};
 
 use crate::engine::Engine;
 use crate::store::{Change, Read};
@@ -99,10 +99,15 @@ impl Engine {
         changes_state
     }
 
-    pub(super) fn note_visit(&self, request: &Request, address: &Address) {
-        if request.method == "GET" {
-            self.with_labels(|labels| labels.visited(&request.control.jar, address.key));
+    pub(super) fn note_visit(&self, exchange: Exchange<'_>, key: Key) {
+        if exchange.request.method == "GET" && exchange.has_jar() {
+            self.with_labels(|labels| labels.visited(exchange.visit(key)));
         }
+    }
+
+    pub(super) fn cookies_past(&self, exchange: Exchange<'_>, stored: &Entry) -> Option<String> {
+        exchange.request.headers.get("cookie")?;
+        self.with_labels(|labels| exchange.cookies_past(labels, stored))
     }
 
     /// Whether a login has taken over the request's cookies since it was looked up.

@@ -218,7 +218,7 @@ contract!(
     Place { location: Location::Memory, has_leases: false, _guard: Box::new(()) },
     the_cap_spares_claims
 );
-contract!(sqlite, in_folder());
+contract!(sqlite, in_folder(), the_cap_spares_claims);
 contract!(redis, on_server("Redis", true), the_cap_spares_claims);
 contract!(redis_tls, on_server("RedisTls", true), the_cap_spares_claims);
 contract!(redis_cluster, on_server("Cluster", true), the_cap_spares_claims);
