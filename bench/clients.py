@@ -89,8 +89,8 @@ def client_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
         crawlcache.requests.CachedSession(cache),
         requests_cache.CachedSession(str(scratch / "requests.db")),
     )
-    storage = hishel.SyncSqliteStorage(database_path=scratch / "sync.db")
-    clients = crawlcache.httpx.CachedClient(cache), hishel.httpx.SyncCacheClient(storage=storage)
+    storage = hishel.SqliteStorage(database_path=scratch / "sync.db")
+    clients = crawlcache.httpx.CachedClient(cache), hishel.httpx.CacheClient(storage=storage)
     rows = [
         compare("requests hit", "requests-cache", *map(blocking, by_requests)),
         compare("httpx hit", "hishel", *map(blocking, clients)),

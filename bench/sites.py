@@ -51,7 +51,8 @@ def serve(root: Path, access_log: Path | None = None) -> Iterator[str]:
         Path(home, "nginx.conf").write_text(f"""
             daemon off; master_process off; pid pid; events {{}}
             http {{
-                include /etc/nginx/mime.types; access_log {access_log or "off"}; log_not_found off; {temp_paths}
+                include /etc/nginx/mime.types; access_log {access_log or "off"}; log_not_found off;
+                {temp_paths}
                 gzip on; gzip_comp_level 6; expires 1h; keepalive_requests 100000;
                 server {{ listen 127.0.0.1:{port}; root {root}; }}
             }}""")

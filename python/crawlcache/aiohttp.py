@@ -135,7 +135,7 @@ def _replay(hit: Hit, request: aiohttp.ClientRequest) -> aiohttp.ClientResponse:
         request.original_url,
         writer=None,
         continue100=None,
-        timer=request._timer,  # type: ignore[arg-type]
+        timer=request._timer,
         request_info=request.request_info,
         traces=request._traces,
         loop=request.loop,

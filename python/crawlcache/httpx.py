@@ -24,14 +24,16 @@ class _Cookies(common.QuickCookies, httpx.Cookies): ...
 class CacheTransport(common.SyncTransport, httpx.BaseTransport):
     """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
 
-    _library, _offline_miss = httpx, OfflineMiss
+    _library = httpx
+    _offline_miss = OfflineMiss
     _recording, _default_transport = _SyncRecording, httpx.HTTPTransport
 
 
 class AsyncCacheTransport(common.AsyncTransport, httpx.AsyncBaseTransport):
     """`AsyncCacheTransport(cache, transport)` puts the cache in front of another transport."""
 
-    _library, _offline_miss = httpx, OfflineMiss
+    _library = httpx
+    _offline_miss = OfflineMiss
     _recording, _default_transport = _AsyncRecording, httpx.AsyncHTTPTransport
 
 

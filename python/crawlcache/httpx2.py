@@ -24,14 +24,16 @@ class _Cookies(common.QuickCookies, httpx2.Cookies): ...
 class CacheTransport(common.SyncTransport, httpx2.BaseTransport):
     """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
 
-    _library, _offline_miss = httpx2, OfflineMiss
+    _library = httpx2
+    _offline_miss = OfflineMiss
     _recording, _default_transport = _SyncRecording, httpx2.HTTPTransport
 
 
 class AsyncCacheTransport(common.AsyncTransport, httpx2.AsyncBaseTransport):
     """`AsyncCacheTransport(cache, transport)` puts the cache in front of another transport."""
 
-    _library, _offline_miss = httpx2, OfflineMiss
+    _library = httpx2
+    _offline_miss = OfflineMiss
     _recording, _default_transport = _AsyncRecording, httpx2.AsyncHTTPTransport
 
 

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 from scrapy.http import Response
+
 from tests import test_downloadermiddleware_httpcache as theirs
 
 STORAGE = "crawlcache.scrapy.CacheStorage"

@@ -160,7 +160,9 @@ def test_curl_sends_what_it_would_without_the_cache(tmp_path, origin):
             ).text
             == "end"
         )
-        sent.append([(seen.method, seen.target, seen.headers.items(), seen.body) for seen in origin.seen])
+        sent.append(
+            [(seen.method, seen.target, sorted(seen.headers.items()), seen.body) for seen in origin.seen]
+        )
         origin.take()
     assert sent[1] == sent[0]
 

@@ -65,7 +65,7 @@ class Chain:
 
     def describe(self) -> _native._Request:
         request, setting = self._request, self._setting
-        lines = [line.decode(errors="replace").partition(":")[::2] for line in self._lines]
+        lines: list[Any] = [line.decode(errors="replace").partition(":")[::2] for line in self._lines]
         if self._auth:
             lines.append(("Authorization", "Basic " + b64encode(":".join(self._auth).encode()).decode()))
         if "user-agent" not in request.headers:

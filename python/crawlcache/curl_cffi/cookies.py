@@ -60,7 +60,7 @@ class ChainCookies(Cookies):
                 expires=int(expires or 0),
             )
             is_expired = expires is not None and expires <= time.time()
-            changes.append((b"DELETE\t" if is_expired else b"SET\t") + morsel.to_curl_format().encode())
+            changes.append((b"DELETE\t" if is_expired else b"SET\t") + morsel.to_curl_format().encode())  # type: ignore[no-untyped-call]
             response.cookies.set(name, value, domain=attributes.get("domain") or "", path=path or "/")
         self.update_cookies_from_curl_changes(changes)
 

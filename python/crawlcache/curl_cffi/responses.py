@@ -35,7 +35,7 @@ def stream_from_memory(response: Any, is_async: bool) -> None:
     response._stream, response.content = _AsyncStored(chunks) if is_async else _Stored(chunks), b""
 
 
-class _Stored(_StreamBody):
+class _Stored(_StreamBody):  # type: ignore[misc]
     def __init__(self, chunks: list[bytes]) -> None:
         self._stored = chunks
 
@@ -46,7 +46,7 @@ class _Stored(_StreamBody):
         self._stored.clear()
 
 
-class _AsyncStored(_AsyncStreamBody):
+class _AsyncStored(_AsyncStreamBody):  # type: ignore[misc]
     def __init__(self, chunks: list[bytes]) -> None:
         self._stored = chunks
 

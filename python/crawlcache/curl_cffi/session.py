@@ -59,7 +59,7 @@ class CachedSession(_Cached, requests.Session[requests.Response]):
 
 
 class AsyncCachedSession(_Cached, requests.AsyncSession[requests.Response]):
-    """Takes all the options of `AsyncSession`; its request methods also take those of `crawlcache.control`."""
+    """`CachedSession` for asyncio."""
 
     async def request(self, *args: Any, **kwargs: Any) -> Any:
         with control(**take_control(kwargs)):

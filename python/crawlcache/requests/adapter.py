@@ -37,10 +37,10 @@ class CacheAdapter(BaseAdapter):
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "adapter"), name)
 
-    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:  # type: ignore[override]
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         headers = list(request.headers._store.values())
         certificate = [certificate_header(kwargs["cert"])] if kwargs.get("cert") else []
-        body = request.body or b""
+        body: Any = request.body or b""
         body = (
             body.encode(errors="replace")
             if isinstance(body, str)

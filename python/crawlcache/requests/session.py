@@ -11,7 +11,7 @@ from .adapter import CacheAdapter, OfflineMiss
 if TYPE_CHECKING:
     from requests.adapters import BaseAdapter
 
-    from ..cache import CacheLike
+    from ..cache import Cache, CacheLike
     from .replay import CachedResponse
 
 _REMEMBERED_ORIGINS = 256
@@ -24,6 +24,7 @@ class CachedSession(requests.Session):
     """
 
     __attrs__ = [*requests.Session.__attrs__, "_door"]  # noqa: RUF012
+    _environment: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __init__(self, cache: CacheLike = None) -> None:
         super().__init__()
@@ -31,7 +32,7 @@ class CachedSession(requests.Session):
         self._forget_environment()
 
     @property
-    def cache(self) -> Any:
+    def cache(self) -> Cache:
         return self._door.cache
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -42,7 +43,7 @@ class CachedSession(requests.Session):
         adapter = super().get_adapter(url)
         return adapter if isinstance(adapter, CacheAdapter) else CacheAdapter.behind(self._door, adapter)
 
-    def request(self, method: str, url: Any, *args: Any, **kwargs: Any) -> CachedResponse:  # type: ignore[override]
+    def request(self, method: str, url: Any, *args: Any, **kwargs: Any) -> CachedResponse:
         response: Any
         if options := take_control(kwargs):
             with control(**options):
@@ -71,4 +72,4 @@ class CachedSession(requests.Session):
         self._door.cache.flush()
 
     def _forget_environment(self) -> None:
-        self._environment: tuple[tuple[Any, ...], dict[str, Any]] = (), {}
+        self._environment = (), {}

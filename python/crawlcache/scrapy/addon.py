@@ -71,7 +71,7 @@ class CacheMiddleware:
             assert isinstance(step, Fetch), "a retry is never a hit"
         amendments = step.amendments
         self._fetches[request] = step, {name: request.headers.get(name) for name, _ in amendments}
-        amend(request.headers, amendments)  # type: ignore[arg-type]
+        amend(request.headers, amendments)
         self._doors.remember(request, step)
         return None
 
@@ -81,7 +81,7 @@ class CacheMiddleware:
         fetch, own_headers = pending
         hit = responses.answered(fetch, request, response)
         # Retries and redirects copy the request, and must not inherit our validators.
-        amend(request.headers, list(own_headers.items()))  # type: ignore[arg-type]
+        amend(request.headers, list(own_headers.items()))
         if hit is not None and (stored := self._replay(hit, request)) is not None:
             return stored
         self._stats.inc_value(f"crawlcache/{fetch.info[0]}")
@@ -94,9 +94,10 @@ class CacheMiddleware:
         if (pending := self._fetches.pop(request, None)) is None:
             return None
         fetch, own_headers = pending
-        amend(request.headers, list(own_headers.items()))  # type: ignore[arg-type]
+        amend(request.headers, list(own_headers.items()))
         if not isinstance(exception, _FAILURES) and type(exception).__name__ != "CannotResolveHostError":
-            return fetch.abandon()
+            fetch.abandon()
+            return None
         stale = fetch.failed()
         return stale and self._replay(stale, request)
 

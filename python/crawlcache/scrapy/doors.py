@@ -78,6 +78,6 @@ def cache_info(response: Response) -> CacheInfo | None:
 
 
 def reject(response: Response) -> bool:
-    """Drops a page that turned out to be bad, and the redirects that led to it. Returns whether it was stored."""
+    """Drops a bad page and the redirects that led to it. Returns whether it was stored."""
     source = _SOURCES.get(response.request) if response.request else None
     return source is not None and source[0].reject(CacheInfo(*source[1]))

@@ -76,7 +76,7 @@ class CacheStorage:
         if isinstance(step, Hit):
             return responses.replay(step, request)
         self._fetches[request] = step
-        amend(request.headers, step.amendments)  # type: ignore[arg-type]
+        amend(request.headers, step.amendments)
         if _ERRORS_ARE_MISSES and step.info[1] == "unreadable" and not self.cache._native.is_remote:
             raise Error("the stored copy is damaged")
         return None
@@ -97,7 +97,7 @@ class CacheStorage:
         """Every download is watched, or a login marked `dont_cache` would go unseen."""
         if request not in self._fetches:
             fetch = self._fetches[request] = self._begin(request)
-            amend(request.headers, fetch.amendments)  # type: ignore[arg-type]
+            amend(request.headers, fetch.amendments)
 
     def _downloaded(self, response: Response, request: Request) -> None:
         if (fetch := self._fetches.get(request)) is not None:
