@@ -1,14 +1,65 @@
 //! Reads HTML, CSS and sitemaps for crawlcache. No I/O.
 //!
+//! [`Links`] are found without a tree. A [`Document`] is a tree, to search with [`Css`] and to read
+//! as text. [`learn`] finds the selectors that give a page's records, and [`extract`] applies them.
+//!
 //! ```
-//! use crawlcache_html::{LinkKind, Links};
+//! use crawlcache_html::{Css, Document, LinkKind, Links};
 //!
 //! let links = Links::in_html(b"<a href='/next#top'>Next</a><img src=logo.png>", None);
 //! assert!(links.iter().eq([(LinkKind::Page, "/next"), (LinkKind::Image, "logo.png")]));
+//!
+//! let document = Document::parse("<h1>Dune</h1><p>In stock <time>10:42</time><script>x()</script>")?;
+//! assert_eq!(document.visible_text(None, Some(&"time".parse::<Css>()?)), "Dune\nIn stock");
+//! # Ok::<(), crawlcache_html::Error>(())
 //! ```
 
+mod dom;
+pub mod extract;
+pub mod learn;
 mod links;
 mod text;
 
+pub use dom::{Css, Document, Limits, Node, dom_skeleton_hash};
 pub use links::{LinkKind, Links};
 pub use text::decode_text;
+
+/// Why a page, selector, schema or example cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The page is over [`Limits::size`].
+    #[error("the page is larger than {0} bytes")]
+    TooLarge(u32),
+    /// The page is over [`Limits::depth`].
+    #[error("the page nests its elements more than {0} deep")]
+    TooDeep(usize),
+    /// A selector does not parse.
+    #[error("invalid selector {text:?}: {why}")]
+    Selector {
+        /// The selector.
+        text: String,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// A schema does not parse.
+    #[error("invalid schema: {0}")]
+    Schema(String),
+    /// A selector set does not parse, or does not fit its schema.
+    #[error("invalid selector set: {0}")]
+    Set(String),
+    /// An example does not fit the schema or the page.
+    #[error("{0}")]
+    Example(String),
+}
+
+impl Error {
+    fn selector(text: &str, why: impl ToString) -> Self {
+        Self::Selector { text: excerpt(text), why: why.to_string() }
+    }
+}
+
+/// The start of a text, for a message.
+pub fn excerpt(text: &str) -> String {
+    text.char_indices().nth(120).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

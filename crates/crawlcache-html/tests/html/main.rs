@@ -1,3 +1,8 @@
 //! Tests of reading documents.
 
+mod learning;
 mod links;
+mod selectors;
+mod support;
+mod tree;
+mod values;

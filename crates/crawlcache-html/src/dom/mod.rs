@@ -1,0 +1,211 @@
+//! A page as a tree. Nodes lie in one array in document order and point into the source, so
+//! parsing copies no text and a subtree is a range.
+
+mod build;
+mod css;
+mod tags;
+mod template;
+mod text;
+mod tokens;
+mod xpath;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use self::css::Css;
+pub(crate) use self::css::quoted;
+pub(crate) use self::tags::Tag;
+pub use self::template::dom_skeleton_hash;
+pub(crate) use self::text::{Lines, tidy};
+use self::tokens::{Attribute, Span};
+pub(crate) use self::xpath::XPath;
+use crate::Error;
+
+/// What is too much to parse.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// The most bytes of HTML.
+    pub size: u32,
+    /// The most levels of elements.
+    pub depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { size: 32 << 20, depth: 512 }
+    }
+}
+
+/// A parsed page. The tree is the one that lxml and Scrapy see: no `<tbody>` is added.
+pub struct Document<'a> {
+    source: &'a str,
+    nodes: Vec<Data>,
+    attributes: Vec<Attribute>,
+}
+
+struct Data {
+    tag: Tag,
+    /// A text, or an element's name; empty for an element that the page only implies.
+    span: Span,
+    attributes: Range<u32>,
+    parent: u32,
+    /// The element before this node among its siblings, or zero.
+    previous: u32,
+    /// The first node after the subtree.
+    end: u32,
+    flags: u8,
+}
+
+impl<'a> Document<'a> {
+    /// Parses a page within the default limits.
+    pub fn parse(html: &'a str) -> Result<Self, Error> {
+        Self::parse_within(html, Limits::default())
+    }
+
+    /// Parses a page, however malformed, unless it is over a limit.
+    pub fn parse_within(html: &'a str, limits: Limits) -> Result<Self, Error> {
+        build::parse(html, limits, build::Dialect::Current)
+    }
+
+    /// The node above `<html>`.
+    pub fn root(&self) -> Node<'_> {
+        self.node(0)
+    }
+
+    fn node(&self, id: u32) -> Node<'_> {
+        Node { document: self, id }
+    }
+
+    pub(crate) fn nodes(&self, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
+        ids.map(|id| self.node(id))
+    }
+
+    /// A quicker way to the nodes of one tag.
+    pub(crate) fn tagged(&self, tag: Tag, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
+        let nodes = self.nodes[ids.start as usize..ids.end as usize].iter();
+        nodes.zip(ids).filter(move |(data, _)| data.tag == tag).map(|(_, id)| self.node(id))
+    }
+}
+
+/// An element, a text or the root.
+#[derive(Clone, Copy)]
+pub struct Node<'d> {
+    document: &'d Document<'d>,
+    /// Its place in document order.
+    pub(crate) id: u32,
+}
+
+impl<'d> Node<'d> {
+    fn data(self) -> &'d Data {
+        &self.document.nodes[self.id as usize]
+    }
+
+    pub(crate) fn document(self) -> &'d Document<'d> {
+        self.document
+    }
+
+    pub(crate) fn tag(self) -> Tag {
+        self.data().tag
+    }
+
+    /// Whether it is neither a text nor the root.
+    pub fn is_element(self) -> bool {
+        self.id != 0 && !self.is_text()
+    }
+
+    /// Whether it is a text.
+    pub fn is_text(self) -> bool {
+        self.tag() == Tag::TEXT
+    }
+
+    /// An element's name, in lower case.
+    pub fn name(self) -> Cow<'d, str> {
+        match self.tag() {
+            Tag::HTML => "html".into(),
+            Tag::HEAD => "head".into(),
+            Tag::BODY => "body".into(),
+            Tag::TEXT => "".into(),
+            _ => lower_case(self.data().span.of(self.document.source)),
+        }
+    }
+
+    /// The value of an attribute, with character references resolved.
+    pub fn attribute(self, name: &str) -> Option<Cow<'d, str>> {
+        let source = self.document.source;
+        let is_it = |each: &&Attribute| each.name.bytes(source).eq_ignore_ascii_case(name.as_bytes());
+        self.raw_attributes().iter().find(is_it).map(|each| each.value(source))
+    }
+
+    /// The names and values of its attributes.
+    pub fn attributes(self) -> impl Iterator<Item = (Cow<'d, str>, Cow<'d, str>)> {
+        let source = self.document.source;
+        self.raw_attributes().iter().map(|each| (lower_case(each.name.of(source)), each.value(source)))
+    }
+
+    fn raw_attributes(self) -> &'d [Attribute] {
+        let Range { start, end } = self.data().attributes;
+        &self.document.attributes[start as usize..end as usize]
+    }
+
+    /// The node that holds it.
+    pub fn parent(self) -> Option<Self> {
+        (self.id != 0).then(|| self.document.node(self.data().parent))
+    }
+
+    /// Itself and the nodes that hold it, innermost first.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |node| node.parent())
+    }
+
+    /// The elements and texts directly in it.
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let first = (self.id + 1 < self.data().end).then(|| self.document.node(self.id + 1));
+        std::iter::successors(first, |node| node.next_sibling())
+    }
+
+    fn next_sibling(self) -> Option<Self> {
+        (self.data().end < self.parent()?.data().end).then(|| self.document.node(self.data().end))
+    }
+
+    pub(crate) fn elements_before(self) -> impl Iterator<Item = Self> {
+        let previous = |node: &Self| Some(node.data().previous).filter(|id| *id != 0);
+        std::iter::successors(Some(self), move |node| previous(node).map(|id| self.document.node(id))).skip(1)
+    }
+
+    pub(crate) fn elements_after(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.next_sibling(), |node| node.next_sibling())
+            .filter(|node| node.is_element())
+    }
+
+    /// Its own id and those of everything in it.
+    pub(crate) fn ids(self) -> Range<u32> {
+        self.id..self.data().end
+    }
+
+    /// Whether `other` is this node or inside it.
+    pub fn contains(self, other: Self) -> bool {
+        self.ids().contains(&other.id)
+    }
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Node<'_> {}
+
+impl std::fmt::Debug for Node<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "<{}>#{}", self.name(), self.id)
+    }
+}
+
+fn lower_case(name: &str) -> Cow<'_, str> {
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        name.to_ascii_lowercase().into()
+    } else {
+        name.into()
+    }
+}

@@ -1,0 +1,133 @@
+//! What a page says.
+
+use std::borrow::Cow;
+
+use super::tags::{BLOCK, UNSEEN, VERBATIM};
+use super::{Css, Document, Node};
+
+/// Text being gathered, with each run of white space made one space or one line end.
+pub(crate) struct Lines {
+    pub(crate) text: String,
+    line_end: char,
+    gap: Option<char>,
+}
+
+impl Lines {
+    pub(crate) fn new(line_end: char) -> Self {
+        Self { text: String::new(), line_end, gap: None }
+    }
+
+    pub(crate) fn push(&mut self, text: &str) {
+        for character in text.chars() {
+            match character {
+                // Soft hyphens, zero-width spaces and marks of direction.
+                '\0' | '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => {}
+                _ if character.is_whitespace() => self.gap = self.gap.or(Some(' ')),
+                _ => {
+                    self.text.extend(self.gap.take().filter(|_| !self.text.is_empty()));
+                    self.text.push(character);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn end_line(&mut self) {
+        self.gap = Some(self.line_end);
+    }
+}
+
+/// Text on one line, with single spaces.
+pub(crate) fn tidy(text: &str) -> String {
+    let mut line = Lines::new(' ');
+    line.push(text);
+    line.text
+}
+
+impl Document<'_> {
+    /// The text that a reader sees, with a line for each block: of the elements that match `only`
+    /// or of the whole page, less those that match `except`. Style sheets are not read, so an
+    /// element counts as hidden by its `hidden` or `style` attribute alone.
+    pub fn visible_text(&self, only: Option<&Css>, except: Option<&Css>) -> String {
+        let left_out: Vec<u32> =
+            except.iter().flat_map(|css| css.select(self.root())).map(|node| node.id).collect();
+        let is_left_out = |node: Node<'_>| left_out.binary_search(&node.id).is_ok();
+        let (mut lines, mut done_until) = (Lines::new('\n'), 0);
+        for part in only.map_or_else(|| vec![self.root()], |css| css.select(self.root()).collect()) {
+            if part.id >= done_until && !part.lineage().any(is_left_out) {
+                part.write(&mut lines, |node, _| !is_left_out(node) && !node.is_hidden());
+                lines.end_line();
+                done_until = part.ids().end;
+            }
+        }
+        lines.text
+    }
+}
+
+impl<'d> Node<'d> {
+    /// All the text in it but scripts and styles, on one line with single spaces.
+    pub fn text(self) -> String {
+        let mut line = Lines::new(' ');
+        self.write(&mut line, |_, _| true);
+        line.text
+    }
+
+    /// The texts in it as they were written, scripts too, with character references resolved.
+    pub(crate) fn content(self) -> Cow<'d, str> {
+        let source = self.data().span.of(self.document.source);
+        match self.is_text() {
+            true if self.data().flags & VERBATIM != 0 => source.into(),
+            true => htmlize::unescape(source),
+            false => self
+                .document
+                .tagged(super::Tag::TEXT, self.ids())
+                .map(Node::content)
+                .collect::<String>()
+                .into(),
+        }
+    }
+
+    /// Whether this is a text node that reads as `wanted`, which is tidy.
+    pub(crate) fn is_text_of(self, wanted: &str) -> bool {
+        let source = self.data().span.bytes(self.document.source).trim_ascii_start();
+        // Most texts are told apart by their first letter, with nothing decoded.
+        let may_be = |first: &u8| !first.is_ascii_alphanumeric() || wanted.as_bytes().first() == Some(first);
+        self.is_text()
+            && (wanted.len()..wanted.len() + 1000).contains(&source.len())
+            && source.first().is_some_and(may_be)
+            && self.text() == wanted
+    }
+
+    /// Whether it is an element whose content is never shown, such as a script.
+    pub(crate) fn is_unseen(self) -> bool {
+        self.data().flags & UNSEEN != 0
+    }
+
+    pub(crate) fn is_block(self) -> bool {
+        self.data().flags & BLOCK != 0
+    }
+
+    pub(crate) fn is_hidden(self) -> bool {
+        let hides =
+            |style: Cow<'_, str>| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
+        self.attribute("hidden").is_some() || self.attribute("style").is_some_and(hides)
+    }
+
+    /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.
+    pub(crate) fn write(self, lines: &mut Lines, mut enter: impl FnMut(Self, &mut Lines) -> bool) {
+        let (mut ids, mut block_ends) = (self.ids(), Vec::new());
+        while let Some(id) = ids.next() {
+            while block_ends.pop_if(|end| *end <= id).is_some() {
+                lines.end_line();
+            }
+            let node = self.document.node(id);
+            if node.is_text() {
+                lines.push(&node.content());
+            } else if node != self && (node.is_unseen() || !enter(node, lines)) {
+                ids.start = node.ids().end;
+            } else if node.is_block() {
+                lines.end_line();
+                block_ends.push(node.ids().end);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! XPath 1.0 on the same tree.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+
+use xpath_eval::{EvaluationContext, ExpandedName, NodeKind, Value};
+
+use super::{Document, Node, Tag, css};
+use crate::Error;
+
+#[derive(Debug, Clone)]
+pub(crate) struct XPath(xpath_eval::Expr);
+
+impl FromStr for XPath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        css::check_size(text)?;
+        let path = xpath_eval::parse(text).map_err(|error| Error::selector(text, error))?;
+        // This finds most unknown functions and wrong arguments.
+        let context = Document::parse("<p>")?;
+        xpath_eval::evaluate(&path, &EvaluationContext::new(Item::from(context.root())))
+            .map_err(|error| Error::selector(text, error))?;
+        Ok(Self(path))
+    }
+}
+
+impl XPath {
+    /// Each match with its text. An attribute or a computed value is given with its element.
+    pub(crate) fn select<'d>(&self, scope: Node<'d>) -> Vec<(Node<'d>, String)> {
+        match xpath_eval::evaluate(&self.0, &EvaluationContext::new(Item::from(scope))) {
+            Ok(Value::NodeSet(items)) => {
+                let text = |item: Item<'d>| {
+                    item.attribute().map_or_else(|| item.node.text(), |(_, value)| value.into())
+                };
+                items.into_iter().map(|item| (item.node, text(item))).collect()
+            }
+            Ok(Value::String(text)) => vec![(scope, text)],
+            Ok(Value::Number(number)) => vec![(scope, number.to_string())],
+            Ok(Value::Boolean(truth)) => vec![(scope, truth.to_string())],
+            Err(_) => Vec::new(),
+        }
+    }
+}
+
+/// A node, or one of its attributes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Item<'d> {
+    node: Node<'d>,
+    attribute: Option<usize>,
+}
+
+impl<'d> From<Node<'d>> for Item<'d> {
+    fn from(node: Node<'d>) -> Self {
+        Self { node, attribute: None }
+    }
+}
+
+impl<'d> Item<'d> {
+    fn attribute(self) -> Option<(&'d str, std::borrow::Cow<'d, str>)> {
+        let (attribute, source) = (&self.node.raw_attributes()[self.attribute?], self.node.document.source);
+        Some((attribute.name.of(source), attribute.value(source)))
+    }
+}
+
+impl<'d> xpath_eval::Node<'d> for Item<'d> {
+    fn kind(self) -> NodeKind {
+        match self.attribute {
+            Some(_) => NodeKind::Attribute,
+            None if self.node.is_text() => NodeKind::Text,
+            None if self.node.is_element() => NodeKind::Element,
+            None => NodeKind::Root,
+        }
+    }
+
+    fn parent(self) -> Option<Self> {
+        self.attribute.map_or(self.node.parent(), |_| Some(self.node)).map(Self::from)
+    }
+
+    fn children(self) -> impl Iterator<Item = Self> + 'd {
+        self.node.children().take_while(move |_| self.attribute.is_none()).map(Self::from)
+    }
+
+    fn attributes(self) -> impl Iterator<Item = Self> + 'd {
+        let count = self.attribute.map_or(self.node.raw_attributes().len(), |_| 0);
+        (0..count).map(move |index| Self { attribute: Some(index), ..self })
+    }
+
+    fn namespaces(self) -> impl Iterator<Item = Self> + 'd {
+        std::iter::empty()
+    }
+
+    fn expanded_name(self) -> Option<ExpandedName> {
+        let of_element = || self.node.is_element().then(|| self.node.name().into());
+        let local_name = self.attribute().map(|(name, _)| name.to_ascii_lowercase()).or_else(of_element)?;
+        Some(ExpandedName { namespace_uri: None, local_name })
+    }
+
+    fn has_expanded_name(self, namespace: Option<&str>, name: &str) -> bool {
+        let tag = self.attribute().map_or(self.node.tag(), |(name, _)| Tag::of(name));
+        namespace.is_none() && tag == Tag::of(name)
+    }
+
+    fn string_value(self) -> String {
+        self.attribute().map_or_else(|| self.node.content(), |(_, value)| value).into()
+    }
+
+    fn document_order(self, other: Self) -> Ordering {
+        (self.node.id, self.attribute).cmp(&(other.node.id, other.attribute))
+    }
+
+    fn is_id_attribute(self) -> bool {
+        self.attribute().is_some_and(|(name, _)| name.eq_ignore_ascii_case("id"))
+    }
+}

@@ -1,0 +1,40 @@
+//! Reading typed records from a page with a [`SelectorSet`].
+//!
+//! ```
+//! use crawlcache_html::Limits;
+//! use crawlcache_html::extract::{Page, Schema, SelectorSet};
+//!
+//! let schema: Schema = r#"{"title": "string", "price": "number"}"#.parse()?;
+//! let set = SelectorSet::parse(r#"{"fields": {"title": "h1", "price": "p.price"}}"#, &schema)?;
+//! let url = "https://example.com/dune".parse()?;
+//! let page = Page::parse(&url, "<h1>Dune</h1><p class=price>1.299,50 €", Limits::default())?;
+//! assert_eq!(set.read(&schema, &page, false)?.records[0]["price"], 1299.5);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod columns;
+mod date;
+mod number;
+mod outline;
+mod page;
+mod reading;
+mod schema;
+mod selector;
+mod set;
+mod value;
+mod vote;
+
+pub use self::columns::read_columns;
+pub use self::page::Page;
+pub(crate) use self::page::{Scope, is_link_attribute};
+pub use self::reading::{Doubt, Reading, Refusal};
+pub use self::schema::{Field, Schema};
+pub use self::selector::Selector;
+pub(crate) use self::selector::{Found, has_content, json_text};
+pub use self::set::{FieldSelectors, SelectorSet};
+pub use self::value::Kind;
+pub(crate) use self::value::{Spelling, fold, items, shape, shown};
+pub(crate) use self::vote::are_alike;
+
+/// Values by field name, in the schema's order. A missing value is null, or an empty list.
+pub type Record = indexmap::IndexMap<String, serde_json::Value>;

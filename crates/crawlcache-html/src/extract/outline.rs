@@ -1,0 +1,58 @@
+//! A page cut down to what an LLM needs.
+
+use super::{Kind, Page, Schema};
+use crate::Node;
+use crate::dom::{Lines, Tag};
+
+const LINK_WORDS: [&str; 8] = ["url", "link", "href", "src", "image", "img", "photo", "website"];
+const USEFUL_META: [&str; 5] = ["og:", "product:", "article:", "book:", "author"];
+
+impl Page<'_> {
+    /// The page's title, meta tags, JSON-LD and text, in about `most` bytes at most. Scripts, styles,
+    /// menus and the values of forms are left out, and so are URLs unless a field looks like one.
+    pub fn outline(&self, schema: &Schema, most: usize) -> String {
+        let is_link = |name: &str| LINK_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+        let wants_links = schema.fields().iter().any(|field| field.kind == Kind::Url || is_link(&field.name));
+        let root = self.document().root();
+
+        let mut facts = Lines::new('\n');
+        for (name, value) in self.document().nodes(root.ids()).filter_map(|node| self.fact(node)) {
+            facts.push(&format!("{name}: {value}"));
+            facts.end_line();
+        }
+        let mut body = Lines::new('\n');
+        root.write(&mut body, |node, lines| {
+            let name = node.name();
+            let link = ["href", "data-src", "src"].iter().find_map(|name| node.attribute(name));
+            let link = link.filter(|link| wants_links && matches!(&*name, "a" | "img") && link.len() < 300);
+            let hidden_text = ["title", "alt", "datetime"].iter().find_map(|name| node.attribute(name));
+            let hidden_text =
+                hidden_text.filter(|text| matches!(&*name, "a" | "img" | "time") && *text != node.text());
+            for extra in link.into_iter().chain(hidden_text).filter(|extra| !extra.trim().is_empty()) {
+                lines.push(&format!(" [{extra}] "));
+            }
+            // Style sheets often set these apart, and run together they would read as one word.
+            if matches!(&*name, "a" | "span" | "label") && lines.text.ends_with(char::is_alphabetic) {
+                lines.push(" ");
+            }
+            !matches!(&*name, "nav" | "select" | "svg" | "textarea")
+        });
+        let start = |text: &str, most| text[..text.floor_char_boundary(most)].to_owned();
+        let facts = start(&facts.text, most / 4);
+        format!("{facts}\n\n{}", start(&body.text, most - facts.len())).trim().to_owned()
+    }
+
+    fn fact(&self, node: Node<'_>) -> Option<(String, String)> {
+        if node.tag() == Tag::of("title") && node.parent()?.tag() == Tag::HEAD {
+            Some(("title".into(), node.text()))
+        } else if node.tag() == Tag::SCRIPT && node.attribute("type")? == "application/ld+json" {
+            Some(("JSON-LD".into(), self.json(node).to_string()))
+        } else if node.tag() == Tag::of("meta") {
+            let named = ["property", "name"].iter().find_map(|name| node.attribute(name));
+            let useful = named.filter(|name| USEFUL_META.iter().any(|start| name.starts_with(start)));
+            Some((node.attribute("itemprop").or(useful)?.into(), node.attribute("content")?.into()))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A page to extract from, and the part of it that holds one record.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+use url::Url;
+
+use crate::dom::Tag;
+use crate::{Document, Error, Limits, Node};
+
+/// A parsed page and its URL.
+pub struct Page<'a> {
+    url: &'a Url,
+    document: Document<'a>,
+    base: OnceCell<Url>,
+    /// Several fields often read one script.
+    scripts: RefCell<FxHashMap<u32, Rc<Value>>>,
+}
+
+impl<'a> Page<'a> {
+    /// Parses `html`. Its links are relative to `url`.
+    pub fn parse(url: &'a Url, html: &'a str, limits: Limits) -> Result<Self, Error> {
+        let document = Document::parse_within(html, limits)?;
+        Ok(Self { url, document, base: OnceCell::new(), scripts: RefCell::default() })
+    }
+
+    /// Where it came from.
+    pub fn url(&self) -> &Url {
+        self.url
+    }
+
+    /// Its tree.
+    pub fn document(&self) -> &Document<'a> {
+        &self.document
+    }
+
+    pub(crate) fn whole(&self) -> Scope<'_> {
+        Scope { page: self, node: self.document.root(), end: self.document.root().ids().end }
+    }
+
+    /// A scope for each of these records, which are in document order.
+    pub(crate) fn scopes<'p>(&'p self, records: &[Node<'p>]) -> Vec<Scope<'p>> {
+        let scope = |(index, &node): (usize, &Node<'p>)| {
+            let parent_end = node.parent().unwrap_or(node).ids().end;
+            let next = records.get(index + 1).map_or(parent_end, |next| next.id);
+            Scope { page: self, node, end: next.clamp(node.ids().end, parent_end) }
+        };
+        records.iter().enumerate().map(scope).collect()
+    }
+
+    pub(crate) fn absolute(&self, link: &str) -> Option<String> {
+        let base = self.base.get_or_init(|| {
+            // A password in the page's URL must not spread to its links.
+            let mut url = self.url.clone();
+            let _ = (url.set_username(""), url.set_password(None));
+            let mut bases = self.document.tagged(Tag::of("base"), self.document.root().ids());
+            bases.find_map(|base| url.join(&base.attribute("href")?).ok()).unwrap_or(url)
+        });
+        base.join(link).ok().map(String::from)
+    }
+
+    /// The JSON in an element, or null.
+    pub(crate) fn json(&self, node: Node<'_>) -> Rc<Value> {
+        // Sites leave line ends in their strings, which JSON forbids.
+        let parse =
+            || serde_json::from_str(&node.content().replace(['\n', '\r', '\t'], " ")).unwrap_or_default();
+        Rc::clone(self.scripts.borrow_mut().entry(node.id).or_insert_with(|| Rc::new(parse())))
+    }
+}
+
+/// Where one record's values are.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'p> {
+    pub(crate) page: &'p Page<'p>,
+    /// The record's element, or the root.
+    pub(crate) node: Node<'p>,
+    /// A record may go on in the siblings of its element, up to the next record.
+    end: u32,
+}
+
+impl Scope<'_> {
+    pub(crate) fn ids_with_siblings(self) -> Range<u32> {
+        self.node.id..self.end
+    }
+}
+
+pub(crate) fn is_link_attribute(name: &str) -> bool {
+    matches!(name, "href" | "src" | "action" | "poster") || name.ends_with("-src") || name.ends_with("-href")
+}

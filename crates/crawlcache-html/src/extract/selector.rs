@@ -1,0 +1,354 @@
+//! One way to a field's text: where to look, what to read there, and how to trim it.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Scope, Spelling, is_link_attribute, items, shape};
+use crate::dom::{Tag, XPath, tidy};
+use crate::{Css, Error, Node};
+
+/// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
+/// extracting lists them all.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Selector {
+    text: String,
+    /// Joined by `;`, for a list whose items are in several places.
+    parts: Vec<Part>,
+}
+
+#[derive(Debug, Clone)]
+struct Part {
+    source: Source,
+    steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone)]
+enum Source {
+    Css { css: Css, read: Read, in_siblings: bool },
+    XPath(XPath),
+}
+
+#[derive(Debug, Clone)]
+enum Read {
+    AllText,
+    /// The element's own texts, or the nth of them.
+    OwnText(Option<usize>),
+    Attribute(String),
+    AfterLabel(String),
+    Json(String),
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Cut(Cut, String),
+    Split(String),
+    Like(String),
+    First,
+    Unique,
+    Spelling(Spelling),
+}
+
+type Cut = for<'a> fn(&'a str, &str) -> Option<&'a str>;
+
+const CUTS: [(&str, Cut); 5] = [
+    ("after", |text, mark| Some(text.split_once(mark)?.1)),
+    ("after-last", |text, mark| Some(text.rsplit_once(mark)?.1)),
+    ("before", |text, mark| Some(text.split_once(mark)?.0)),
+    ("before-last", |text, mark| Some(text.rsplit_once(mark)?.0)),
+    ("until", |text, mark| text.split(mark).next()),
+];
+
+/// A text that a selector found.
+#[derive(Clone)]
+pub(crate) struct Found<'p> {
+    pub(crate) node: Node<'p>,
+    pub(crate) text: String,
+    pub(crate) spelling: Option<Spelling>,
+}
+
+impl FromStr for Selector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parts = split_outside_brackets(text, ";").into_iter().map(Part::parse);
+        Ok(Self { text: text.trim().to_owned(), parts: parts.collect::<Result<_, _>>()? })
+    }
+}
+
+impl TryFrom<String> for Selector {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.text
+    }
+}
+
+impl Selector {
+    /// As it was written.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it relies on how many things come before the value.
+    pub(crate) fn counts(&self) -> bool {
+        [":nth-", "::text(", "| first"].iter().any(|mark| self.text.contains(mark))
+    }
+
+    /// The texts, tidy and not empty.
+    pub(crate) fn find<'p>(&self, scope: Scope<'p>) -> Vec<Found<'p>> {
+        let find =
+            |part: &Part| part.steps.iter().fold(part.source.find(scope), |found, step| step.apply(found));
+        self.parts.iter().flat_map(find).collect()
+    }
+
+    /// The elements that it looks at, up to `most` of them.
+    pub(crate) fn elements<'p>(&self, scope: Scope<'p>, most: usize) -> Vec<Node<'p>> {
+        let select = |part: &Part| match &part.source {
+            Source::Css { css, .. } => css.select(scope.node).take(most).collect::<Vec<_>>(),
+            Source::XPath(path) => path.select(scope.node).into_iter().map(|(node, _)| node).collect(),
+        };
+        let mut elements: Vec<_> = self.parts.iter().flat_map(select).collect();
+        elements.sort_by_key(|node| node.id);
+        elements.dedup();
+        elements
+    }
+}
+
+impl Part {
+    fn parse(text: &str) -> Result<Self, Error> {
+        let mut pieces = split_outside_brackets(text, "|");
+        let is_xpath = text.trim_start().starts_with(['/', '(']) || text.trim_start().starts_with("./");
+        // In XPath a bar also joins paths.
+        let is_step = |piece: &&str| !is_xpath || piece.trim_start().starts_with(char::is_alphabetic);
+        let steps = pieces.split_off(1 + pieces[1..].iter().take_while(|piece| !is_step(piece)).count());
+        let source = match split_outside_brackets(pieces[0], "::")[..] {
+            _ if is_xpath => Source::XPath(pieces.join("|").parse()?),
+            [css] => Source::css(css, Read::AllText)?,
+            [css, read] => Source::css(
+                css,
+                Read::parse(read).ok_or_else(|| {
+                    Error::selector(
+                        text,
+                        r#"after :: use text, text(N), attr(NAME), after-label("…") or json("…")"#,
+                    )
+                })?,
+            )?,
+            _ => return Err(Error::selector(text, "it has :: more than once")),
+        };
+        let steps = steps.into_iter().map(Step::parse).collect::<Option<_>>().ok_or_else(|| {
+            let with_text = CUTS.map(|(name, _)| name).join(", ");
+            let plain = Spelling::ALL.map(Spelling::name).join(", ");
+            Error::selector(
+                text,
+                format!("after | use {with_text}, split or like with (\"…\"), or first, unique, {plain}"),
+            )
+        })?;
+        Ok(Self { source, steps })
+    }
+}
+
+fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut pieces, mut start, mut depth, mut quote) = (Vec::new(), 0, 0, None);
+    let mut characters = text.char_indices();
+    while let Some((at, character)) = characters.next() {
+        match (character, quote) {
+            ('\\', _) => drop(characters.next()),
+            ('"' | '\'', None) => quote = Some(character),
+            (_, Some(open)) => quote = quote.filter(|_| open != character),
+            ('(' | '[', _) => depth += 1,
+            (')' | ']', _) => depth -= 1,
+            _ if depth == 0 && at >= start && text[at..].starts_with(separator) => {
+                pieces.push(&text[start..at]);
+                start = at + separator.len();
+            }
+            _ => {}
+        }
+    }
+    pieces.push(&text[start..]);
+    pieces
+}
+
+/// `name`, or `name(argument)`, where the argument may be a CSS string.
+fn call(text: &str) -> Option<(&str, Option<String>)> {
+    let Some((name, rest)) = text.trim().split_once('(') else { return Some((text.trim(), None)) };
+    let argument = rest.strip_suffix(')')?.trim();
+    let argument = match argument.starts_with(['"', '\'']) {
+        true => cssparser::Parser::new(argument).expect_string().ok()?.to_string(),
+        false => argument.to_owned(),
+    };
+    (!argument.is_empty()).then_some((name, Some(argument)))
+}
+
+impl Read {
+    fn parse(text: &str) -> Option<Self> {
+        Some(match call(text)? {
+            ("text", None) => Self::OwnText(None),
+            ("text", Some(nth)) => Self::OwnText(Some(nth.parse::<usize>().ok()?.checked_sub(1)?)),
+            ("attr", Some(name)) => Self::Attribute(name.to_ascii_lowercase()),
+            ("after-label", Some(label)) => Self::AfterLabel(tidy(&label)),
+            ("json", Some(path)) => Self::Json(path),
+            _ => return None,
+        })
+    }
+}
+
+impl Step {
+    fn parse(text: &str) -> Option<Self> {
+        match call(text)? {
+            ("first", None) => Some(Self::First),
+            ("unique", None) => Some(Self::Unique),
+            ("like", Some(model)) => Some(Self::Like(shape(&model))),
+            ("split", Some(mark)) => Some(Self::Split(mark)),
+            (name, Some(mark)) => {
+                CUTS.iter().find(|(each, _)| *each == name).map(|(_, cut)| Self::Cut(*cut, mark))
+            }
+            (name, None) => Spelling::ALL.into_iter().find(|each| each.name() == name).map(Self::Spelling),
+        }
+    }
+
+    fn apply<'p>(&self, mut found: Vec<Found<'p>>) -> Vec<Found<'p>> {
+        let piece = |of: &Found<'p>, text: &str| {
+            (!text.trim().is_empty()).then(|| Found { text: text.trim().into(), ..*of })
+        };
+        match self {
+            Self::Cut(cut, mark) => {
+                return found.iter().filter_map(|each| piece(each, cut(&each.text, mark)?)).collect();
+            }
+            Self::Split(mark) => {
+                return found
+                    .iter()
+                    .flat_map(|each| each.text.split(mark).filter_map(|text| piece(each, text)))
+                    .collect();
+            }
+            Self::Like(model) => found.retain(|each| shape(&each.text) == *model),
+            Self::First => found.truncate(1),
+            Self::Unique => {
+                let mut seen = std::collections::HashSet::new();
+                found.retain(|each| seen.insert(each.text.clone()));
+            }
+            Self::Spelling(spelling) => {
+                found.iter_mut().for_each(|each| each.spelling = each.spelling.or(Some(*spelling)))
+            }
+        }
+        found
+    }
+}
+
+impl Source {
+    fn css(css: &str, read: Read) -> Result<Self, Error> {
+        let in_siblings =
+            css.trim().strip_prefix(":scope").is_some_and(|rest| rest.trim().starts_with(['+', '~']));
+        Ok(Self::Css { css: css.trim().parse()?, read, in_siblings })
+    }
+
+    fn find<'p>(&self, scope: Scope<'p>) -> Vec<Found<'p>> {
+        let plain = |node, text| Found { node, text, spelling: None };
+        let text_of = |node: Node<'p>| plain(node, node.text());
+        let mut found: Vec<Found<'p>> = match self {
+            Self::XPath(path) => {
+                path.select(scope.node).into_iter().map(|(node, text)| plain(node, tidy(&text))).collect()
+            }
+            Self::Css { css, read, in_siblings } => {
+                let ids = if *in_siblings { scope.ids_with_siblings() } else { scope.node.ids() };
+                let elements = css.select_among(scope.node, ids.clone());
+                let own_texts = |node: Node<'p>| {
+                    node.children()
+                        .filter(|child| child.is_text())
+                        .map(text_of)
+                        .filter(|each| !each.text.is_empty())
+                };
+                match read {
+                    Read::AllText => elements.map(text_of).collect(),
+                    Read::OwnText(None) => elements.flat_map(own_texts).collect(),
+                    Read::OwnText(Some(nth)) => {
+                        elements.filter_map(|node| own_texts(node).nth(*nth)).collect()
+                    }
+                    Read::Attribute(name) => {
+                        let read = |node: Node<'p>| {
+                            let value = tidy(&node.attribute(name)?);
+                            let is_link = is_link_attribute(name) && !value.is_empty();
+                            Some(plain(node, if is_link { scope.page.absolute(&value)? } else { value }))
+                        };
+                        elements.filter_map(read).collect()
+                    }
+                    Read::AfterLabel(label) => {
+                        let labels = scope
+                            .page
+                            .document()
+                            .tagged(Tag::TEXT, ids)
+                            .filter(|text| text.is_text_of(label));
+                        let is_bound = |node: &Node<'p>| {
+                            css.select_among(scope.node, node.id..node.id + 1).next().is_some()
+                        };
+                        let value = |label: Node<'p>| {
+                            let rest = label.id + 1..label.lineage().find(is_bound)?.ids().end;
+                            scope.page.document().tagged(Tag::TEXT, rest).find(|text| has_content(*text))
+                        };
+                        // A text that ends in a colon is the next label, so the value is missing.
+                        labels
+                            .filter_map(value)
+                            .map(text_of)
+                            .filter(|each| !each.text.ends_with(':'))
+                            .collect()
+                    }
+                    Read::Json(path) => {
+                        let read = |node: Node<'p>| {
+                            let json = scope.page.json(node);
+                            let found = |value: &Value| {
+                                let spelling = value.is_number().then_some(Spelling::DecimalPoint);
+                                Some(Found { node, text: json_text(value)?, spelling })
+                            };
+                            follow(&json, path).into_iter().filter_map(found).collect::<Vec<_>>()
+                        };
+                        elements.flat_map(read).collect()
+                    }
+                }
+            }
+        };
+        found.retain(|each| !each.text.is_empty());
+        found
+    }
+}
+
+/// Whether a text node is shown and is more than punctuation.
+pub(crate) fn has_content(text: Node<'_>) -> bool {
+    !text.parent().is_some_and(Node::is_unseen) && text.content().contains(char::is_alphanumeric)
+}
+
+pub(crate) fn json_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(tidy(&htmlize::unescape_attribute(text))),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The values at a path such as `@Product.offers.price`. A key goes into every item of a list, a
+/// number picks one, and `@Type` picks the JSON-LD objects of that type.
+fn follow<'j>(json: &'j Value, path: &str) -> Vec<&'j Value> {
+    let step = |values: Vec<&'j Value>, key: &str| {
+        let into = |value: &'j Value| -> Vec<&'j Value> {
+            let kind = key.strip_prefix('@').filter(|kind| kind.starts_with(char::is_uppercase));
+            match (kind, key.parse::<usize>()) {
+                (Some(kind), _) => {
+                    let objects =
+                        items(value).iter().flat_map(|object| items(object.get("@graph").unwrap_or(object)));
+                    objects.filter(|object| items(&object["@type"]).iter().any(|each| each == kind)).collect()
+                }
+                (None, Ok(index)) if value.is_array() => value.get(index).into_iter().collect(),
+                (None, _) => items(value).iter().filter_map(|item| item.get(key)).collect(),
+            }
+        };
+        values.into_iter().flat_map(into).collect()
+    };
+    path.split('.').fold(vec![json], step).into_iter().flat_map(items).collect()
+}

@@ -1,0 +1,82 @@
+//! Elements by which to know a template. A site's templates share their header and footer, so these
+//! are taken from round the values.
+
+use super::Example;
+use super::names::{NAMELESS, Subject};
+use super::sources::Via;
+use crate::Node;
+use crate::dom::Tag;
+use crate::extract::{Scope, Selector, SelectorSet};
+
+const MOST_LANDMARKS: usize = 11;
+const LEVELS: usize = 5;
+
+impl<'p> Example<'p> {
+    /// The set's landmarks that this page has too, and as many more as there is room for.
+    pub(super) fn landmarks(&self, set: &SelectorSet, scope: Scope<'p>) -> Vec<Selector> {
+        let (mut landmarks, lost): (Vec<_>, Vec<_>) = set
+            .landmarks
+            .iter()
+            .cloned()
+            .partition(|landmark| !landmark.elements(self.page.whole(), 1).is_empty());
+        let is_in_body =
+            |node: &Node<'_>| !node.is_unseen() && node.lineage().any(|each| each.tag() == Tag::BODY);
+        let (mut values, mut may_go) = (Vec::new(), Vec::new());
+        for ((field, selectors), wanted) in
+            self.schema.fields().iter().zip(set.fields.values()).zip(&self.records[0])
+        {
+            let read =
+                selectors.selectors.iter().flat_map(|selector| selector.find(scope)).map(|found| found.node);
+            let sources =
+                wanted.iter().flat_map(|wanted| &wanted.spots).map(|spot| &self.sources.all[spot.source]);
+            let shown = sources.rev().filter(|source| source.via == Via::Text).map(|source| source.node);
+            let node = read
+                .chain(shown)
+                .find(is_in_body)
+                .and_then(|node| node.lineage().find(|each| each.is_element()));
+            if field.is_optional || !selectors.required { &mut may_go } else { &mut values }.extend(node);
+        }
+        let heading = self.page.document().tagged(Tag::of("h1"), self.page.whole().node.ids()).next();
+        let starts: Vec<Node<'_>> = match scope.node.parent() {
+            // A list's cards come again on other templates, as related items.
+            Some(list) => vec![list],
+            None => {
+                values.iter().chain(&may_go).copied().chain(heading.filter(|_| values.is_empty())).collect()
+            }
+        };
+
+        let at_level = |level| starts.iter().filter_map(move |start| start.lineage().nth(level));
+        let with_neighbours = |level| {
+            let neighbours = at_level(level)
+                .flat_map(|node| node.elements_after().take(1).chain(node.elements_before().take(1)));
+            at_level(level).chain(at_level(level + 1)).chain(neighbours)
+        };
+        let is_of_template =
+            |node: &Node<'_>| is_in_body(node) && node.tag() != Tag::BODY && !may_go.contains(node);
+        let mut described: Vec<(bool, String)> =
+            (0..LEVELS).flat_map(with_neighbours).filter(is_of_template).map(describe).collect();
+        described.sort_by_key(|(is_named, _)| !is_named);
+        for (_, css) in described {
+            if landmarks.len() < MOST_LANDMARKS
+                && landmarks.iter().chain(&lost).all(|known| known.as_str() != css)
+            {
+                landmarks.extend(css.parse().ok());
+            }
+        }
+        landmarks
+    }
+}
+
+/// `parent > element`, with one more level if neither has a name; and whether one has.
+fn describe(element: Node<'_>) -> (bool, String) {
+    let subject = Subject::default();
+    let mut names: Vec<_> = element
+        .lineage()
+        .take(3)
+        .filter(|it| it.is_element())
+        .map(|it| subject.names(it).remove(0))
+        .collect();
+    let is_named = names.iter().take(2).any(|name| name.cost < NAMELESS);
+    names.truncate(if is_named { 2 } else { 3 });
+    (is_named, names.into_iter().rev().map(|name| name.css).collect::<Vec<_>>().join(" > "))
+}

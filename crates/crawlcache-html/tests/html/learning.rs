@@ -1,0 +1,231 @@
+use serde_json::json;
+
+use crate::support::Learner;
+
+fn in_site(content: &str) -> String {
+    format!(
+        "<title>Shop</title><header class=top><a href=/>Home</a></header><div id=page>{content}</div><footer><p>© Shop</footer>"
+    )
+}
+
+fn product(title: &str, rest: &str) -> String {
+    in_site(&format!("<div class=product><h1>{title}</h1><div class=gallery></div>{rest}</div>"))
+}
+
+fn cards(cards: &[(&str, &str)]) -> String {
+    let card = |(name, price): &(&str, &str)| {
+        format!("<li class=card><a href='/p/{name}'>{name}</a><div>{price}</div></li>")
+    };
+    in_site(&format!(
+        "<h1>All</h1><ul class=results>{}</ul><ul class=pager><li><a href=/2>Next</a></ul>",
+        cards.iter().map(card).collect::<String>()
+    ))
+}
+
+#[test]
+fn labels_hold_when_rows_move() {
+    let table = |rows: &str| product("T", &format!("<table>{rows}</table>"));
+    let learner = Learner::new(json!({"isbn": "string", "pages": "integer?"})).learn(
+        &table("<tr><td>ISBN<td>111<tr><td>Pages<td>412<tr><td>Year<td>1965"),
+        json!({"isbn": "111", "pages": 412}),
+    );
+    learner.reads(
+        &table("<tr><td>Year<td>1815<tr><td>Pages<td>1,024<tr><td>ISBN<td>222"),
+        json!([{"isbn": "222", "pages": 1024}]),
+    );
+    learner.reads(&table("<tr><td>ISBN<td>333<tr><td>Year<td>1900"), json!([{"isbn": "333", "pages": null}]));
+    learner.reads(
+        &table("<tr><td>ISBN<td>333<tr><td>Pages<td><tr><td>1900<td>x"),
+        json!([{"isbn": "333", "pages": null}]),
+    );
+    learner.refuses(&table("<tr><td>Year<td>1900<tr><td>Pages<td>7"), r#"lacks the field "isbn""#);
+}
+
+#[test]
+fn values_inside_a_text() {
+    let page = |text| product("T", &format!("<p>{text}</p>"));
+    let learner =
+        Learner::new(json!({"author": "string", "year": "integer", "tags": ["string"], "rating": "number"}))
+            .learn(
+                &page("by Frank Herbert (1965)<br>Tags: sf, desert<br><i>4.5 out of 5</i>"),
+                json!({"author": "Frank Herbert", "year": 1965, "tags": ["sf", "desert"], "rating": 4.5}),
+            );
+    learner.reads(
+        &page("by Jane Austen (1815)<br>Tags: love, wit, village life<br><i>3 out of 5</i>"),
+        json!([{"author": "Jane Austen", "year": 1815, "tags": ["love", "wit", "village life"], "rating": 3.0}]),
+    );
+}
+
+#[test]
+fn attributes_meta_tags_and_json_ld() {
+    let page = |id: u32, stars| {
+        let data = json!([{"@type": "Organization", "sku": "org"}, {"@type": "Product", "sku": format!("S{id}"), "offers": {"price": format!("{id}.50")}}]);
+        let head = format!(
+            "<meta property=og:brand content='Brand {id}'><script type=application/ld+json>{data}</script>"
+        );
+        head + &product("T", &format!("<img class=cover src='../i/{id}.png'><p class='stars {stars}'></p>"))
+    };
+    let schema =
+        json!({"sku": "string", "price": "number", "brand": "string", "image": "string", "stars": "string"});
+    Learner::new(schema).learn(&page(7, "Two"), json!({"sku": "S7", "price": 7.5, "brand": "Brand 7", "image": "../i/7.png", "stars": "Two"})).reads(
+        &page(8, "Five"),
+        json!([{"sku": "S8", "price": 8.5, "brand": "Brand 8", "image": "https://shop.example/i/8.png", "stars": "Five"}]),
+    );
+}
+
+#[test]
+fn a_list_of_one_grows() {
+    let page = |tags: &[&str]| {
+        product(
+            "T",
+            &format!(
+                "<p><b>Genres:</b> {}<p><b>Also:</b> <a>no</a>",
+                tags.iter().map(|tag| format!("<a>{tag}</a> ")).collect::<String>()
+            ),
+        )
+    };
+    Learner::new(json!({"kinds": ["string"]}))
+        .learn(&page(&["sf"]), json!({"kinds": ["sf"]}))
+        .reads(&page(&["a", "b", "c"]), json!([{"kinds": ["a", "b", "c"]}]));
+}
+
+#[test]
+fn an_example_shows_how_the_site_spells_numbers() {
+    let page = |price| product("T", &format!("<b class=price>{price} €</b>"));
+    let learner = Learner::new(json!({"price": "number"})).learn(&page("15"), json!({"price": 15}));
+    learner.refuses(&page("1.299"), "may mean 1.299 or 1299");
+    learner.learn(&page("9,95"), json!({"price": 9.95})).reads(&page("1.299"), json!([{"price": 1299.0}]));
+}
+
+#[test]
+fn a_coincidence_is_refused_until_an_example_settles_it() {
+    let page = |was, now| product("T", &format!("<s class=was>{was}</s><b class=now>{now}</b>"));
+    let learner = Learner::new(json!({"cost": "number"})).learn(&page(9, 9), json!({"cost": 9}));
+    learner.reads(&page(8, 8), json!([{"cost": 8.0}]));
+    learner.refuses(&page(8, 6), "give both");
+    learner.learn(&page(8, 6), json!({"cost": 6})).reads(&page(5, 4), json!([{"cost": 4.0}]));
+}
+
+#[test]
+fn a_sale_price_comes_before_the_usual_one() {
+    let page = |prices| product("T", prices);
+    let learner = Learner::new(json!({"price": "number"}))
+        .learn(&page("<b class=price>$9</b>"), json!({"price": 9}))
+        .learn(&page("<b class=price>$8</b><i class=sale>$6</i>"), json!({"price": 6}));
+    learner.reads(&page("<b class=price>$7</b>"), json!([{"price": 7.0}]));
+    learner.reads(&page("<b class=price>$7</b><i class=sale>$5</i>"), json!([{"price": 5.0}]));
+}
+
+#[test]
+fn a_page_taught_again_is_corrected() {
+    let page = product("T", "<b class=one>1</b><i class=two>2</i>");
+    let learner =
+        Learner::new(json!({"n": "integer"})).learn(&page, json!({"n": 1})).learn(&page, json!({"n": 2}));
+    learner.reads(&product("U", "<b class=one>3</b><i class=two>4</i>"), json!([{"n": 4}]));
+    learner.refuses(&product("U", "<b class=one>3</b>"), "");
+}
+
+#[test]
+fn other_templates_are_refused() {
+    let learner =
+        Learner::new(json!({"title": "string"})).learn(&product("Dune", "<p>Sand"), json!({"title": "Dune"}));
+    learner.reads(&product("Emma", ""), json!([{"title": "Emma"}]));
+    for other in [
+        cards(&[("a", "1")]),
+        in_site("<h1>About us</h1><p>We sell"),
+        "<h1>Access denied</h1><p>Go away".into(),
+    ] {
+        learner.refuses(&other, "another template");
+    }
+}
+
+#[test]
+fn a_missing_value_never_shifts_its_neighbours() {
+    let schema = json!({"name": "string", "price": "number", "link": "url"});
+    let record = |name: &str, price: Option<f64>| json!({"name": name, "price": price, "link": format!("https://shop.example/p/{name}")});
+    let first = cards(&[("aa", "$1.50"), ("bb", "$1.50"), ("cc", "$3")]);
+    for examples in [json!([record("aa", Some(1.5)), record("bb", Some(1.5))]), record("aa", Some(1.5))] {
+        let learner = Learner::new(schema.clone()).learn(&first, examples);
+        let expected = json!([record("dd", Some(4.0)), record("ee", None), record("ff", Some(6.0))]);
+        learner.reads(&cards(&[("dd", "$4"), ("ee", ""), ("ff", "$6")]), expected);
+        learner.reads(&cards(&[("gg", "$7")]), json!([record("gg", Some(7.0))]));
+        learner.refuses(&cards(&[("dd", ""), ("ee", "")]), r#"lacks the field "price""#);
+        learner.refuses(
+            &product("T", "<ul class=related><li class=card><a href=/p/x>x</a><div>$1</div></ul>"),
+            "",
+        );
+    }
+}
+
+#[test]
+fn tables_grids_and_records_that_span_rows() {
+    let layouts: [fn(&[(&str, u32)]) -> String; 4] = [
+        |rows| {
+            format!(
+                "<table><tr><td>Name<td>Score{}</table>",
+                rows.iter().map(|(name, n)| format!("<tr><td>{name}<td>{n}")).collect::<String>()
+            )
+        },
+        |rows| {
+            format!(
+                "<table>{}</table>",
+                rows.iter()
+                    .map(|(name, n)| format!(
+                        "<tr class=item><td><a>{name}</a><tr><td><span>{n} points</span><tr>"
+                    ))
+                    .collect::<String>()
+            )
+        },
+        |rows| {
+            format!(
+                "<dl>{}</dl>",
+                rows.iter().map(|(name, n)| format!("<dt>{name}<dd>{n}")).collect::<String>()
+            )
+        },
+        |rows| {
+            let cell = |(name, n): &(&str, u32)| format!("<div class=tile><h3>{name}</h3><p>{n}</div>");
+            rows.chunks(2)
+                .map(|row| format!("<div class=row>{}</div>", row.iter().map(cell).collect::<String>()))
+                .collect()
+        },
+    ];
+    for layout in layouts {
+        let learner = Learner::new(json!({"name": "string", "n": "integer"})).learn(
+            &in_site(&layout(&[("aa", 11), ("bb", 12), ("cc", 13)])),
+            json!([{"name": "aa", "n": 11}, {"name": "bb", "n": 12}]),
+        );
+        let expected = json!([{"name": "dd", "n": 4}, {"name": "ee", "n": 5}, {"name": "ff", "n": 6}]);
+        learner.reads(&in_site(&layout(&[("dd", 4), ("ee", 5), ("ff", 6)])), expected);
+    }
+}
+
+#[test]
+fn a_wrong_example_names_the_field_and_the_nearest_text() {
+    let page = product("Dune Messiah", "<b>$9.99</b>");
+    for (example, why) in [
+        (
+            json!({"title": "Dune Mesiah"}),
+            r#"field "title": "Dune Mesiah" is not on the page; the nearest text is "Dune Messiah""#,
+        ),
+        (json!({"price": 9.98}), r#"field "price": 9.98 is not on the page; the nearest text is "$9.99""#),
+        (json!({"price": "cheap"}), r#"field "price": "cheap" is not a number"#),
+        (json!({"titel": "Dune"}), r#"no field "titel"; it has price, title"#),
+        (json!({"title": ["a", "b"]}), "not a list"),
+        (json!({}), "no values"),
+        (json!("Dune"), "must be an object"),
+    ] {
+        let error = Learner::new(json!({"title": "string", "price": "number"}))
+            .try_learn(&page, example)
+            .unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+}
+
+#[test]
+fn odd_names_and_labels_stay_text() {
+    let page =
+        |value| product("T", &format!(r#"<o:p class='a"b;c|d ::x'><b>It's "odd" \ (|;):</b> {value}</o:p>"#));
+    Learner::new(json!({"it": "string"}))
+        .learn(&page("It’s one"), json!({"it": "it's ONE"}))
+        .reads(&page("two"), json!([{"it": "two"}]));
+}
