@@ -38,6 +38,7 @@ mod fork;
 mod http;
 mod inspect;
 mod location;
+pub mod selectors;
 mod settings;
 pub mod store;
 mod writer;

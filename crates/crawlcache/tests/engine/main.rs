@@ -7,5 +7,6 @@ mod expiry;
 mod explain;
 mod poison;
 mod replies;
+mod selectors;
 mod stores;
 mod support;

@@ -1,0 +1,141 @@
+//! When a synthesizer is worth a call, and what becomes of its answer.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crawlcache_core::Mode;
+use crawlcache_html::extract::{Doubt, Page, Reading};
+use crawlcache_html::learn::{Example, Trust};
+
+use super::question::records_in;
+use super::shelf::{FAILURE_MEMORY, Failure, Marks, Shelf, Shelved, short_digest};
+use super::shelves::Loaded;
+use super::{ExtractError, Extractor, Question, SynthesisError, Synthesizer};
+use crate::engine::Engine;
+use crate::flights::Flight;
+use crate::fork::PerProcess;
+use crate::lock;
+
+/// After this many failures, a template's other pages are not tried either.
+const STRIKES: usize = 3;
+/// After as many calls in a row without an answer, the synthesizer gets this long to come back.
+const REST: Duration = Duration::from_secs(60);
+/// How long others wait for a call.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(super) struct Teacher {
+    synthesizer: Arc<dyn Synthesizer>,
+    id: u64,
+    budget: u64,
+    calls: AtomicU64,
+    outages: PerProcess<Mutex<Vec<Instant>>>,
+}
+
+impl Teacher {
+    pub(super) fn new(synthesizer: Arc<dyn Synthesizer>, budget: u64) -> Self {
+        let id = synthesizer.endpoint().map_or_else(|| fastrand::u64(..), |name| short_digest(&name));
+        Self { synthesizer, id, budget, calls: AtomicU64::new(0), outages: PerProcess::default() }
+    }
+
+    pub(super) fn calls(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed)
+    }
+
+    /// A young set has each doubt checked. As its examples mount, only every 8th, 64th and 512th is.
+    pub(super) fn should_check(
+        &self,
+        reading: &Reading,
+        shelved: &Shelved,
+        loaded: &Loaded,
+        page: &Page<'_>,
+    ) -> bool {
+        let Some((doubt, evidence)) = reading.doubt.zip(shelved.evidence.as_ref()) else { return false };
+        let young_until = match doubt {
+            Doubt::ThinEvidence => 1,
+            Doubt::Missing => 3,
+            Doubt::Dissent => 4,
+        };
+        let interval = 8_u64.pow(evidence.pages().saturating_sub(young_until).min(3) as u32);
+        (loaded.doubts.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(interval)
+            && !evidence.has_page(Marks::of(page).page)
+    }
+
+    /// Why the page must not be sent, if there is a reason.
+    pub(super) fn obstacle(&self, engine: &Engine, shelf: &Shelf, page: &Page<'_>) -> Option<String> {
+        let (mode, marks) = (engine.settings.policy.mode, Marks::of(page));
+        let counts = |failure: &&Failure| {
+            let is_waived = mode == Mode::Refresh && failure.at < engine.opened_at;
+            failure.synthesizer == self.id && failure.at + FAILURE_MEMORY > engine.now() && !is_waived
+        };
+        let failures = || shelf.failures.iter().filter(counts).map(|failure| failure.marks);
+        if mode == Mode::Offline && self.synthesizer.endpoint().is_some() {
+            Some("no LLM is called in offline mode".into())
+        } else if failures().any(|failed| failed.page == marks.page) {
+            Some("the LLM has failed on it in the last 24 hours".into())
+        } else if failures().filter(|failed| failed.template == marks.template).count() >= STRIKES {
+            Some(format!("the LLM has failed on {STRIKES} pages like it in the last 24 hours"))
+        } else {
+            (self.calls() >= self.budget).then(|| self.spent())
+        }
+    }
+
+    fn spent(&self) -> String {
+        format!("the budget of {} LLM calls is spent", self.budget)
+    }
+
+    /// Asks for the page's records and learns from them. `None` if earlier examples outvote them.
+    pub(super) fn ask(
+        &self,
+        extractor: &Extractor,
+        page: &Page<'_>,
+        html: &str,
+        shelf: &Shelf,
+        turn: Flight,
+    ) -> Result<Option<Reading>, ExtractError> {
+        let (engine, address, schema) =
+            (&extractor.cache.engine, extractor.address(page.url()), &extractor.schema);
+        if lock(self.outages.get())
+            .get(STRIKES - 1..)
+            .and_then(<[_]>::last)
+            .is_some_and(|at| at.elapsed() < REST)
+        {
+            return Err(SynthesisError::Unavailable(format!(
+                "it failed {STRIKES} times in a row, and rests for a minute"
+            ))
+            .into());
+        }
+        let spend = |calls| (calls < self.budget).then_some(calls + 1);
+        let spent = |_| ExtractError::NoSelectors(self.spent());
+        self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).map_err(spent)?;
+        engine.count("llm", "calls", 1);
+        turn.be_awaited_for(PATIENCE);
+        let reply = self.synthesizer.records(&Question::new(
+            extractor.cache.stored_url(page.url()),
+            html,
+            page,
+            schema,
+        ));
+        if let Err(error @ SynthesisError::Unavailable(_)) = reply {
+            lock(self.outages.get()).push(Instant::now());
+            return Err(error.into());
+        }
+        lock(self.outages.get()).clear();
+
+        let mut shelf = shelf.clone();
+        let taught = reply.and_then(records_in).map_err(ExtractError::from).and_then(|records| {
+            if records.as_array().is_some_and(Vec::is_empty) {
+                return Err(ExtractError::NoSelectors("the LLM found no records on it".into()));
+            }
+            let example = Example::new(schema, page, &records, Trust::Partial);
+            let taught =
+                example.and_then(|it| shelf.teach(&address, (&it, Trust::Partial), page, extractor.terms()));
+            Ok(taught.map_err(|error| SynthesisError::BadReply(error.to_string()))?)
+        });
+        if !matches!(taught, Ok(Some(_))) {
+            shelf.note(Failure { marks: Marks::of(page), synthesizer: self.id, at: engine.now() });
+        }
+        extractor.shelves.save(engine, &address, shelf, turn);
+        taught
+    }
+}
