@@ -48,6 +48,8 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
     match command {
         Command::Crawl(args) => commands::crawl::run(&common, &args, out),
         Command::Get(args) => commands::get::run(&common, &args, out),
+        Command::Extract(args) => commands::extract::run(&common, &args, out),
+        Command::Selectors { command } => commands::selectors::run(&common, command, out),
         Command::Ls(args) => commands::list::ls(&common, &args, out),
         Command::Show(args) => commands::list::show(&common, &args, out),
         Command::Explain(args) => commands::explain::run(&common, &args, out),

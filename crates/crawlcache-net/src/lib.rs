@@ -15,11 +15,13 @@
 
 pub mod crawl;
 mod fetch;
+mod llm;
 mod oversize;
 mod profile;
 mod transport;
 
 pub use fetch::{FetchError, Fetched, Fetcher};
+pub use llm::Llm;
 pub use oversize::Oversize;
 pub use profile::{Device, Profile};
 pub use transport::{Resolve, Transport};

@@ -2,6 +2,7 @@
 
 mod cache;
 mod crawl;
+mod extract;
 mod filter;
 mod request;
 pub(crate) mod siteone;
@@ -16,8 +17,10 @@ use url::Url;
 
 pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_placeholders};
 pub(crate) use self::crawl::CrawlArgs;
+pub(crate) use self::extract::{ExtractArgs, Format, SelectorsCommand};
 pub(crate) use self::filter::FilterArgs;
 pub(crate) use self::request::{OneRequest, RequestArgs};
+pub(crate) use self::text_file::read_text;
 
 /// A cache for crawlers and scrapers: fetch every page once.
 #[derive(Parser)]
@@ -44,6 +47,13 @@ pub(crate) enum Command {
     Crawl(Box<CrawlArgs>),
     /// Fetch one URL through the cache, and print its body
     Get(Box<GetArgs>),
+    /// Extract records from pages, with selectors learned from examples or an LLM
+    Extract(Box<ExtractArgs>),
+    /// List, read, edit or remove the selector sets
+    Selectors {
+        #[command(subcommand)]
+        command: Option<SelectorsCommand>,
+    },
     /// List the stored replies
     Ls(LsArgs),
     /// Show what is stored for a URL

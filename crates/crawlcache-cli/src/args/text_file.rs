@@ -1,15 +1,20 @@
-//! Files with one item on each line.
+//! Text files that users write.
 
 use std::path::Path;
 
 use crawlcache::Invalid;
 
+/// The file's text, in UTF-8 unless a byte order mark says otherwise.
+pub(crate) fn read_text(path: &Path, kind: &'static str) -> Result<String, Invalid> {
+    let bytes =
+        std::fs::read(path).map_err(|error| Invalid::new(kind, &path.display().to_string(), error))?;
+    Ok(crawlcache_html::decode_text(&bytes, Some("utf-8")).replace("\r\n", "\n"))
+}
+
 /// The lines that say something, trimmed and with their numbers. `#` starts a comment at the start
 /// of a line or after white space; elsewhere it is a URL's fragment.
 pub(super) fn read_lines(path: &Path, kind: &'static str) -> Result<Vec<(usize, String)>, Invalid> {
-    let bytes =
-        std::fs::read(path).map_err(|error| Invalid::new(kind, &path.display().to_string(), error))?;
-    let text = crawlcache_html::decode_text(&bytes, Some("utf-8")).replace("\r\n", "\n");
+    let text = read_text(path, kind)?;
     let uncommented = |line: &str| {
         let comment = line
             .match_indices('#')

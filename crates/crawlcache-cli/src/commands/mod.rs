@@ -5,8 +5,10 @@ mod crawl_json;
 pub(crate) mod demo;
 mod demo_site;
 pub(crate) mod explain;
+pub(crate) mod extract;
 pub(crate) mod get;
 pub(crate) mod list;
+pub(crate) mod selectors;
 pub(crate) mod stats;
 pub(crate) mod upkeep;
 

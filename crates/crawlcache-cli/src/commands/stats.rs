@@ -19,6 +19,9 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
     let [hits, revalidations, stale, misses] =
         [Outcome::Hit, Outcome::Revalidated, Outcome::Stale, Outcome::Miss]
             .map(|outcome| counts.get(outcome.name()));
+    let [extracted, refused, calls, calls_saved] =
+        ["extracted/pages", "extracted/refusals", "llm/calls", "saved/llm-calls"]
+            .map(|name| counts.get(name));
 
     if common.wants_json() {
         let report = json!({
@@ -26,6 +29,7 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
             "entries": entries, "size": size, "stored_size": stats.stored_size,
             "hits": hits, "revalidations": revalidations, "stale": stale, "misses": misses,
             "bytes_saved": counts.bytes_saved(), "time_saved": counts.time_saved().as_secs_f64(),
+            "llm_calls": calls, "llm_calls_saved": calls_saved,
             "counters": counts.0,
             "sites": sites.iter().map(|site| json!({ "host": site.name, "entries": site.entries, "size": site.size })).collect::<Value>(),
         });
@@ -42,6 +46,10 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
         show_size(counts.bytes_saved()),
         show_duration(counts.time_saved())
     )?;
+    if extracted > 0 {
+        let (pages, calls) = (counted(extracted, "page", "pages"), counted(calls, "LLM call", "LLM calls"));
+        writeln!(out, "Extracted {pages}, {refused} refused; {calls} made, {calls_saved} saved")?;
+    }
     for (title, group) in [("Misses", "miss/"), ("Refused", "refused/"), ("Faults", "fault/")] {
         let details: Vec<String> = counts
             .0

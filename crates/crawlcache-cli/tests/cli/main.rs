@@ -3,6 +3,8 @@
 mod bad_input;
 mod commands;
 mod crawl;
+mod extract;
+mod llm;
 mod manners;
 mod origin;
 #[cfg(unix)]

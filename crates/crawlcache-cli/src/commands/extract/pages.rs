@@ -1,0 +1,152 @@
+//! Getting the pages: from the web through the cache, from the cache alone, or from files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use crawlcache::{Cache, Filter, Head, Invalid, Key, Record, UrlPattern};
+use crawlcache_core::{Media, parse_url};
+use crawlcache_html::decode_text;
+use crawlcache_net::{Fetcher, Profile, Transport};
+use tokio::sync::Semaphore;
+use url::Url;
+
+use crate::args::ExtractArgs;
+
+/// As many as a crawl has by default, however many cores there are.
+const DOWNLOADS: usize = 3;
+const MOST_REDIRECTS: usize = 20;
+
+pub(super) enum Wanted {
+    Url(Url),
+    File(PathBuf),
+    Pattern(UrlPattern, String),
+    Cached(Key, String),
+    /// An example that brings its own HTML.
+    Given(Url, String),
+}
+
+pub(super) struct Loaded {
+    pub(super) url: Url,
+    pub(super) html: String,
+}
+
+impl Wanted {
+    /// A file is looked for in `folder` first.
+    pub(super) fn parse(text: &str, folder: Option<&Path>) -> Result<Self, Invalid> {
+        let paths = folder.map(|folder| folder.join(text)).into_iter().chain([PathBuf::from(text)]);
+        match paths.into_iter().find(|path| path.exists()) {
+            Some(path) if path.is_dir() => {
+                Err(Invalid::new("page", text, "it is a folder; name the files in it"))
+            }
+            Some(path) => Ok(Self::File(path)),
+            None if text.contains('*') && folder.is_none() => {
+                Ok(Self::Pattern(text.parse()?, text.to_owned()))
+            }
+            None if text.contains("://") => parse_url(text).map(Self::Url),
+            None => Err(Invalid::new(
+                "page",
+                text,
+                "there is no such file, and it is neither a URL nor a pattern with *",
+            )),
+        }
+    }
+
+    pub(super) fn url(&self) -> Option<&Url> {
+        if let Self::Url(url) = self { Some(url) } else { None }
+    }
+}
+
+pub(super) struct Loader {
+    fetcher: Fetcher,
+    profile: Option<Profile>,
+    runtime: tokio::runtime::Runtime,
+    downloads: Semaphore,
+    base_url: Option<Url>,
+    largest_file: u32,
+}
+
+impl Loader {
+    /// Credentials go to the host of `first_url` alone.
+    pub(super) fn new(
+        cache: &Cache,
+        args: &ExtractArgs,
+        first_url: Option<&Url>,
+        largest_file: u32,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            fetcher: Fetcher::new(cache.clone(), args.request.transport(Transport::default())),
+            profile: first_url.map(|url| args.request.profile(url)).transpose()?,
+            runtime: crate::commands::runtime()?,
+            downloads: Semaphore::new(DOWNLOADS),
+            base_url: args.base_url.clone(),
+            largest_file,
+        })
+    }
+
+    /// The pages, with each pattern replaced by the cached HTML that matches it.
+    pub(super) fn expand(&self, wanted: Vec<Wanted>) -> impl Iterator<Item = anyhow::Result<Wanted>> + Send {
+        wanted.into_iter().flat_map(|wanted| -> Box<dyn Iterator<Item = _> + Send> {
+            let Wanted::Pattern(pattern, text) = wanted else { return Box::new([Ok(wanted)].into_iter()) };
+            let filter = Filter { url: Some(pattern), statuses: vec![200], ..Filter::default() };
+            let is_other =
+                |record: &Record| record.method == "HEAD" || record.head.media_type().media() != Media::Html;
+            let records = self
+                .fetcher
+                .cache()
+                .records(&filter)
+                .filter(move |record| !record.as_ref().is_ok_and(is_other));
+            let mut pages =
+                records.map(|record| Ok(record.map(|record| Wanted::Cached(record.key, record.url))?));
+            let first = pages.next().unwrap_or_else(|| Err(anyhow!("no cached page matches {text:?}")));
+            Box::new([first].into_iter().chain(pages))
+        })
+    }
+
+    /// What output calls a page. It holds no secret.
+    pub(super) fn name(&self, wanted: &Wanted) -> String {
+        match wanted {
+            Wanted::Url(url) | Wanted::Given(url, _) => self.fetcher.cache().stored_url(url),
+            Wanted::File(path) => path.display().to_string(),
+            Wanted::Pattern(_, text) | Wanted::Cached(_, text) => text.clone(),
+        }
+    }
+
+    pub(super) fn load(&self, wanted: &Wanted) -> anyhow::Result<Loaded> {
+        let decode = |url, head: &Head, body: &[u8]| Loaded {
+            url,
+            html: decode_text(body, head.media_type().parameter("charset")).into(),
+        };
+        match wanted {
+            Wanted::Given(url, html) => Ok(Loaded { url: url.clone(), html: html.clone() }),
+            Wanted::File(path) => {
+                ensure!(
+                    path.metadata()?.len() <= self.largest_file.into(),
+                    crawlcache_html::Error::TooLarge(self.largest_file)
+                );
+                let own_url = Url::from_file_path(std::path::absolute(path)?).ok();
+                let url = self.base_url.clone().or(own_url).context("its path cannot be made a URL")?;
+                Ok(Loaded { url, html: decode_text(&std::fs::read(path)?, None).into() })
+            }
+            Wanted::Cached(key, url) => {
+                let entry =
+                    self.fetcher.cache().entry(key)?.context("it has just been removed from the cache")?;
+                Ok(decode(url.parse()?, &entry.record.head, &entry.body))
+            }
+            Wanted::Url(url) => self.runtime.block_on(async {
+                let (_permit, mut url) = (self.downloads.acquire().await?, url.clone());
+                for _ in 0..=MOST_REDIRECTS {
+                    let request = self.profile.as_ref().context("no URL was given")?.request(&url);
+                    let fetched = self.fetcher.fetch(&request).await?;
+                    match (fetched.failure(), fetched.head.redirect_target(&url)) {
+                        (Some(failure), _) => bail!(failure),
+                        (None, Some(target)) => url = target,
+                        (None, None) if fetched.head.status >= 300 => bail!("status {}", fetched.head.status),
+                        (None, None) => return Ok(decode(url, &fetched.head, &fetched.body)),
+                    }
+                }
+                bail!("more than {MOST_REDIRECTS} redirects in a row")
+            }),
+            Wanted::Pattern(..) => bail!("a pattern is not one page"),
+        }
+    }
+}
