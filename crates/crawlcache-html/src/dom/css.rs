@@ -25,7 +25,7 @@ pub(super) fn check_size(selector: &str) -> Result<(), Error> {
 /// A CSS selector, or several with commas between.
 ///
 /// Besides the standard's pseudo-classes there are `:contains("text")`, and `:text-is("text")` for
-/// an element with exactly that text directly in it.
+/// an element with that text directly in it.
 #[derive(Debug, Clone)]
 pub struct Css {
     list: SelectorList<Html>,
@@ -260,7 +260,7 @@ impl Element for Node<'_> {
     fn match_non_ts_pseudo_class(&self, test: &TextTest, _: &mut MatchingContext<'_, Html>) -> bool {
         match test {
             TextTest::Contains(text) => self.content().contains(text),
-            TextTest::Is(text) => self.children().any(|child| child.is_text_of(text)),
+            TextTest::Is(text) => self.children().any(|child| child.is_label(text)),
         }
     }
 

@@ -86,15 +86,17 @@ impl<'d> Node<'d> {
         }
     }
 
-    /// Whether this is a text node that reads as `wanted`, which is tidy.
-    pub(crate) fn is_text_of(self, wanted: &str) -> bool {
+    /// Whether this is a text node that reads as `label`, which is tidy. `Author:` and `Authors:` are one label.
+    pub(crate) fn is_label(self, label: &str) -> bool {
         let source = self.data().span.bytes(self.document.source).trim_ascii_start();
         // Most texts are told apart by their first letter, with nothing decoded.
-        let may_be = |first: &u8| !first.is_ascii_alphanumeric() || wanted.as_bytes().first() == Some(first);
+        let may_be = |first: &u8| !first.is_ascii_alphanumeric() || label.as_bytes().first() == Some(first);
+        let singular =
+            |text: &str| text.strip_suffix("s:").map_or_else(|| text.to_owned(), |stem| format!("{stem}:"));
         self.is_text()
-            && (wanted.len()..wanted.len() + 1000).contains(&source.len())
+            && source.len() < label.len() + 1000
             && source.first().is_some_and(may_be)
-            && self.text() == wanted
+            && singular(&self.text()) == singular(label)
     }
 
     /// Whether it is an element whose content is never shown, such as a script.

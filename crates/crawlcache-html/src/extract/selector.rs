@@ -281,11 +281,8 @@ impl Source {
                         elements.filter_map(read).collect()
                     }
                     Read::AfterLabel(label) => {
-                        let labels = scope
-                            .page
-                            .document()
-                            .tagged(Tag::TEXT, ids)
-                            .filter(|text| text.is_text_of(label));
+                        let labels =
+                            scope.page.document().tagged(Tag::TEXT, ids).filter(|text| text.is_label(label));
                         let is_bound = |node: &Node<'p>| {
                             css.select_among(scope.node, node.id..node.id + 1).next().is_some()
                         };

@@ -25,7 +25,7 @@ pub struct SelectorSet {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct FieldSelectors {
-    /// Independent ways to the value. If they differ, most must agree.
+    /// Independent ways to the value. The first to find one gives it, unless as many disagree.
     pub selectors: Vec<Selector>,
     /// Tried in order when none of those finds it.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -44,23 +44,34 @@ impl Vote<'_> {
         self.opinions.iter().any(|other| is_start_of(&opinion.value, &other.value))
     }
 
-    /// The value with the most places behind it, of those that look right. Of two readings of one
-    /// place the earlier selector's wins; any other tie is an error.
-    fn winner(&self, looks_right: impl Fn(&Value) -> bool) -> Result<Option<&Value>, String> {
-        let strength = |opinion: &Opinion<'_>| {
-            (!self.is_cut_short(opinion), looks_right(&opinion.value), opinion.places.len())
+    /// Whether the first opinion has no clear majority, or another says all that it says and more.
+    fn is_contested(&self) -> bool {
+        let whole: Vec<_> = self.opinions.iter().filter(|opinion| !self.is_cut_short(opinion)).collect();
+        let Some((first, others)) = whole.split_first() else { return false };
+        let says_more = |other: &&Opinion<'_>| {
+            other.value.to_string().contains(first.value.to_string().trim_matches(['"', '[', ']']))
         };
-        let Some(best) = self.opinions.iter().rev().max_by_key(|opinion| strength(opinion)) else {
+        first.places.len() <= others.iter().map(|other| other.places.len()).sum()
+            || others.iter().any(says_more)
+    }
+
+    /// The first opinion that looks right, if more places are behind it than behind any from
+    /// another place. Otherwise a majority might only be a coincidence that the page repeats.
+    fn winner(&self, looks_right: impl Fn(&Value) -> bool) -> Result<Option<Value>, String> {
+        let standing = |opinion: &Opinion<'_>| (!self.is_cut_short(opinion), looks_right(&opinion.value));
+        let Some(best) = self.opinions.iter().rev().max_by_key(|opinion| standing(opinion)) else {
             return self.unclear.clone().map_or(Ok(None), Err);
         };
         let is_rival = |other: &&Opinion<'_>| {
-            strength(other) == strength(best) && !overlap(other.places[0], best.places[0])
+            standing(other) == standing(best)
+                && other.places.len() >= best.places.len()
+                && !overlap(other.places[0], best.places[0])
         };
         match self.opinions.iter().find(is_rival) {
             Some(rival) => {
                 Err(format!("its selectors give both {} and {}", shown(&best.value), shown(&rival.value)))
             }
-            None => Ok(Some(&best.value)),
+            None => Ok(Some(best.value.clone())),
         }
     }
 }
@@ -73,30 +84,30 @@ impl FieldSelectors {
         scope: Scope<'_>,
         careful: bool,
     ) -> Result<(Option<Value>, bool), String> {
-        let mut vote = Vote { field, scope, opinions: Vec::new(), unclear: None };
-        let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
-        let mut fallbacks = self.fallbacks.iter();
-        if vote.opinions.is_empty() && !fallbacks.any(|selector| vote.hear(selector)) {
-            return vote.winner(|_| true).map(|_| (None, false));
-        }
         let looks_right = |value: &Value| {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
             self.shape.as_ref().is_none_or(|usual| texts.all(|text| shape(text) == *usual))
         };
-        let mut checks = self.checks.iter();
+        let mut vote = Vote { field, scope, opinions: Vec::new(), unclear: None };
+        let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
+        let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
+        let has_opinion = heard.contains(&true) || fallbacks.any(|selector| vote.hear(selector));
         let value = match vote.winner(looks_right) {
-            Ok(value) => value.cloned(),
-            Err(_) => {
+            Ok(None) => return Ok((None, false)),
+            Ok(value) => value,
+            Err(why) => {
                 checks.by_ref().for_each(|selector| _ = vote.hear(selector));
-                vote.winner(looks_right)?.cloned()
+                // If the best selector found several values, the checks may confirm its first.
+                let first =
+                    || field.value_of(self.selectors.first()?.find(scope).get(..1)?, scope.page).ok()?;
+                let value =
+                    vote.winner(looks_right)?.filter(|value| has_opinion || first().as_ref() == Some(value));
+                Some(value.ok_or(why)?)
             }
         };
         checks.chain(fallbacks).filter(|_| careful).for_each(|selector| _ = vote.hear(selector));
         let lacks_best = heard.first() == Some(&false) && heard.contains(&true);
-        let mut support =
-            vote.opinions.iter().filter(|opinion| !vote.is_cut_short(opinion)).map(|it| it.places.len());
-        let is_contested = support.next().unwrap_or(0) <= support.sum();
-        let is_doubtful = lacks_best || is_contested || !value.iter().all(looks_right);
+        let is_doubtful = lacks_best || vote.is_contested() || !value.iter().all(looks_right);
         Ok((value, is_doubtful))
     }
 }

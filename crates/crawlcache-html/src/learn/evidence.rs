@@ -23,9 +23,11 @@ const KEPT: usize = 5;
 const MOST_VOTERS: usize = 4;
 const MOST_FALLBACKS: usize = 5;
 const MOST_CHECKS: usize = 3;
-/// How much more fragile than the best a selector may be, and still be used.
+/// How much more fragile than the best a selector may be, and still be a check.
+const CHECK_MARGIN: Cost = 35;
+/// The same for a vote from the best one's place.
 const MARGIN: Cost = 22;
-/// The same for a vote from another place, which may have held the example's value by chance.
+/// And for a vote from another place, which may have held the example's value by chance.
 const RIVAL_MARGIN: Cost = 6;
 
 /// One record's value for the field; empty if it has none.
@@ -269,13 +271,14 @@ impl FieldEvidence {
         let in_order = self.in_order();
         let Some((&best, fallbacks)) = in_order.split_first() else { return FieldSelectors::default() };
         let is_as_good = |each: &&Candidate| {
-            each.right == best.right && each.wrong == best.wrong && each.cost <= best.cost + MARGIN
+            each.right == best.right && each.wrong == best.wrong && each.cost <= best.cost + CHECK_MARGIN
         };
         let (mut voters, mut checks) = (vec![best], Vec::new());
         for candidate in self.candidates.iter().filter(is_as_good) {
             let is_alike = |other: &&&Candidate| other.place == candidate.place;
             let alike: Vec<_> = voters.iter().chain(&checks).filter(is_alike).collect();
-            let may_vote = candidate.place == best.place || candidate.cost <= best.cost + RIVAL_MARGIN;
+            let may_vote = candidate.cost
+                <= best.cost + if candidate.place == best.place { MARGIN } else { RIVAL_MARGIN };
             let is_new_view =
                 candidate.place == best.place && alike.iter().all(|it| it.family != candidate.family);
             if !(alike.is_empty() || is_new_view) {

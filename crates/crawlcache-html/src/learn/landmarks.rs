@@ -13,7 +13,8 @@ const LEVELS: usize = 5;
 
 impl<'p> Example<'p> {
     /// The set's landmarks that this page has too, and as many more as there is room for.
-    pub(super) fn landmarks(&self, set: &SelectorSet, scope: Scope<'p>) -> Vec<Selector> {
+    pub(super) fn landmarks(&self, set: &SelectorSet, scopes: &[Scope<'p>]) -> Vec<Selector> {
+        let scope = scopes[0];
         let (mut landmarks, lost): (Vec<_>, Vec<_>) = set
             .landmarks
             .iter()
@@ -37,13 +38,17 @@ impl<'p> Example<'p> {
             if field.is_optional || !selectors.required { &mut may_go } else { &mut values }.extend(node);
         }
         let heading = self.page.document().tagged(Tag::of("h1"), self.page.whole().node.ids()).next();
-        let starts: Vec<Node<'_>> = match scope.node.parent() {
-            // A list's cards come again on other templates, as related items.
-            Some(list) => vec![list],
-            None => {
-                values.iter().chain(&may_go).copied().chain(heading.filter(|_| values.is_empty())).collect()
-            }
-        };
+        let starts: Vec<Node<'_>> =
+            match scope.node.lineage().skip(1).find(|list| scopes.iter().all(|it| list.contains(it.node))) {
+                // A list's cards come again on other templates, as related items.
+                Some(list) => vec![list],
+                None => values
+                    .iter()
+                    .chain(&may_go)
+                    .copied()
+                    .chain(heading.filter(|_| values.is_empty()))
+                    .collect(),
+            };
 
         let at_level = |level| starts.iter().filter_map(move |start| start.lineage().nth(level));
         let with_neighbours = |level| {

@@ -121,7 +121,7 @@ impl Example<'_> {
             known.learn(self, field, &lessons, page_id)?;
             set.fields.insert(field.name.clone(), known.choose());
         }
-        set.landmarks = self.landmarks(&set, scopes[0]);
+        set.landmarks = self.landmarks(&set, &scopes);
         Ok((set, evidence))
     }
 }

@@ -78,8 +78,7 @@ impl Subject {
         let is_fields = |word: &String| self.field_words.iter().any(|each| word.contains(each));
         match words(name) {
             words if !words.iter().any(is_fields) => -HINT * Cost::from(self.other_fields.contains(&words)),
-            words if words.iter().all(is_fields) => HINT,
-            _ => HINT - 3,
+            words => HINT - 2 * words.iter().filter(|word| !is_fields(word)).take(4).count() as Cost,
         }
     }
 

@@ -14,6 +14,8 @@ use crate::dom::quoted;
 use crate::extract::{Field, Kind, has_content, is_link_attribute};
 
 const MOST_SPOTS: usize = 20;
+/// What it costs a selector for a list that it could never find a second item.
+const ONE_ITEM_ONLY: Cost = 10;
 /// Parts of a page that repeat a value by chance, or cut it short.
 const SIDE_WORDS: [&str; 9] =
     ["aside", "crumb", "footer", "menu", "nav", "recommend", "related", "sidebar", "similar"];
@@ -48,15 +50,18 @@ impl<'p> Example<'p> {
             let source = &self.sources.all[spot.source];
             let (range, split) = with_fellows(&source.text, spot.range.clone(), field, lesson.wanted);
             let cuts = cuts(&source.text, range, field.kind, &subject);
+            let unsplit = Cost::from(field.is_list && split.is_empty()) * ONE_ITEM_ONLY;
             let mut paths = Vec::new();
             for path in self.paths_to(source, lesson, &subject, field.is_list) {
                 paths.extend(cuts.iter().map(|cut| {
                     let text = format!("{}{}{split}", path.text, cut.steps);
                     // A label is as good as a name, whatever the element is called.
                     match cut.as_label.filter(|_| path.family == Family::Named && source.via == Via::Text) {
-                        Some(label) => {
-                            Path { text, cost: cost + label + path.cost / 8, family: Family::Labelled }
-                        }
+                        Some(label) => Path {
+                            text,
+                            cost: cost + label + path.cost / 8 + unsplit,
+                            family: Family::Labelled,
+                        },
                         None => Path { text, cost: cost + cut.cost + path.cost, family: path.family },
                     }
                 }));
@@ -97,7 +102,7 @@ impl<'p> Example<'p> {
         // A cut in a text of several lines is open to whatever line the next page adds.
         let has_lines = node.document().nodes(node.ids()).skip(1).any(Node::is_block);
         let of_reading =
-            of_reading + Cost::from(has_lines && *via == Via::Text && spot.range.len() < text.len()) * 20;
+            of_reading + Cost::from(has_lines && *via == Via::Text && spot.range.len() < text.len()) * 40;
         let surplus = (text.len() - spot.range.len()).saturating_sub(if field.is_list { 60 } else { 12 });
         of_reading
             + (surplus as Cost / 5).min(30)
@@ -112,8 +117,8 @@ impl<'p> Example<'p> {
         if let Some(label) = Label::before(node, scope, subject, self) {
             let texts = self.page.document().nodes(node.ids()).filter(|it| it.is_text() && has_content(*it));
             if source.via == Via::Text && texts.count() == 1 {
-                // The next page's list may be longer, and a value in an element may have markup.
-                let more = Cost::from(many) * 10 + Cost::from(node.is_element()) * 3;
+                // On the next page, a value in an element may have markup.
+                let more = Cost::from(many) * ONE_ITEM_ONLY + Cost::from(node.is_element()) * 3;
                 whole.extend(
                     label
                         .to_next_text(scope, subject)
@@ -228,8 +233,11 @@ fn marks(side: &str, is_before: bool, subject: &Subject) -> Vec<(String, Cost)> 
     } else {
         side.chars().take(LONGEST_LABEL).collect()
     };
-    let mut ends = vec![outwards.iter().take_while(|each| !each.is_alphanumeric()).count()];
-    let word_ends = (ends[0] + 1..=outwards.len()).filter(|end| {
+    let gap = outwards.iter().take_while(|each| !each.is_alphanumeric()).count();
+    // Only the nearest sign is a separator; in `€€ · value` the others are data.
+    let sign = outwards[..gap].iter().position(|each| *each != ' ');
+    let mut ends = vec![sign.map_or(gap, |at| at + 1 + usize::from(outwards.get(at + 1) == Some(&' ')))];
+    let word_ends = (gap + 1..=outwards.len()).filter(|end| {
         outwards[end - 1].is_alphanumeric() && outwards.get(*end).is_none_or(|next| !next.is_alphanumeric())
     });
     ends.extend(word_ends.take(2).collect::<Vec<_>>());
@@ -242,6 +250,9 @@ fn marks(side: &str, is_before: bool, subject: &Subject) -> Vec<(String, Cost)> 
             0 if mark.trim().is_empty() => 25,
             0 => 9,
             _ if is_label => 6 + words as Cost,
+            _ if mark.chars().filter(|each| !each.is_alphanumeric() && *each != ' ').count() > 1 => {
+                return None;
+            }
             1 if mark.contains(char::is_uppercase) && !mark.contains(char::is_numeric) => 22,
             1 if !mark.contains(char::is_numeric) => 14,
             _ => return None,

@@ -229,3 +229,13 @@ fn odd_names_and_labels_stay_text() {
         .learn(&page("It’s one"), json!({"it": "it's ONE"}))
         .reads(&page("two"), json!([{"it": "two"}]));
 }
+
+#[test]
+fn what_varies_round_a_value_does_not_matter() {
+    let page = |band, cuisine, label| {
+        product("T", &format!("<p class=facts>{band} · {cuisine}<p><b>{label}</b> <a>Ann</a>"))
+    };
+    Learner::new(json!({"cuisine": "string", "cook": "string"}))
+        .learn(&page("€€", "Thai", "Chef:"), json!({"cuisine": "Thai", "cook": "Ann"}))
+        .reads(&page("€", "Greek", "Chefs:"), json!([{"cuisine": "Greek", "cook": "Ann"}]));
+}
