@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::Transport;
-use crate::fetch::cause;
 
 const RETRIES: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -146,7 +145,8 @@ impl Llm {
         let why = if error.is_timeout() {
             format!("timed out after {}", show_duration(self.timeout))
         } else {
-            cause(error)
+            let chain = std::iter::successors(std::error::Error::source(error), |error| error.source());
+            chain.last().map_or_else(|| "the request failed".into(), ToString::to_string)
         };
         SynthesisError::Unavailable(format!("{}: {why}", self.url.origin().ascii_serialization()))
     }

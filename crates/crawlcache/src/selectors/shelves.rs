@@ -13,7 +13,7 @@ use crate::flights::Flight;
 use crate::fork::PerProcess;
 use crate::store::Read;
 use crate::writer::Job;
-use crate::{Error, Location, lock};
+use crate::{Error, lock};
 
 /// How long a remote store is taken not to have changed. A local one is asked for every page.
 const REMOTE_TRUST: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ impl Shelves {
 
     /// The shelf, as the store had it a moment ago.
     pub(super) fn recent(&self, engine: &Engine, key: &Key) -> Arc<Loaded> {
-        let is_remote = !matches!(engine.location, Location::Folder(_) | Location::Memory);
+        let is_remote = engine.location.is_remote();
         let is_recent = |slot: &Slot| is_remote && slot.read_at.is_some_and(|at| at.elapsed() < REMOTE_TRUST);
         self.slot(key).filter(is_recent).map_or_else(|| self.current(engine, key), |slot| slot.loaded)
     }

@@ -21,8 +21,6 @@ use crate::lock;
 const STRIKES: usize = 3;
 /// After as many calls in a row without an answer, the synthesizer gets this long to come back.
 const REST: Duration = Duration::from_secs(60);
-/// How long others wait for a call.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) struct Teacher {
     synthesizer: Arc<dyn Synthesizer>,
@@ -53,8 +51,7 @@ impl Teacher {
         let Some((doubt, evidence)) = reading.doubt.zip(shelved.evidence.as_ref()) else { return false };
         let young_until = match doubt {
             Doubt::ThinEvidence => 1,
-            Doubt::Missing => 3,
-            Doubt::Dissent => 4,
+            Doubt::Missing | Doubt::Dissent => 3,
         };
         let interval = 8_u64.pow(evidence.pages().saturating_sub(young_until).min(3) as u32);
         (loaded.doubts.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(interval)
@@ -109,7 +106,6 @@ impl Teacher {
         let spent = |_| ExtractError::NoSelectors(self.spent());
         self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).map_err(spent)?;
         engine.count("llm", "calls", 1);
-        turn.be_awaited_for(PATIENCE);
         let reply = self.synthesizer.records(&Question::new(
             extractor.cache.stored_url(page.url()),
             html,
