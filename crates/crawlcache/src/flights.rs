@@ -50,7 +50,6 @@ pub(crate) struct Flight {
     key: Key,
     id: u64,
     /// An earlier holder may have stored the entry since the caller last read it.
-    #[allow(dead_code)]
     pub(crate) follows_another: bool,
 }
 

@@ -231,6 +231,7 @@ impl Engine {
         queue.work.notify_one();
         drop(queue.wait_while(state, |state| state.stopping));
         let _ = self.with_store(|store| {
+            store.finish();
             store.disconnect();
             Ok(())
         });

@@ -253,6 +253,9 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// Writes what it has put off, because the cache is closing.
+    fn finish(&self) {}
+
     /// Closes files and sockets; the next call opens them again. This runs before every `fork`.
     fn disconnect(&self) {}
 }

@@ -31,7 +31,7 @@ fn requests_and_crawls_cost_a_fixed_few_round_trips(kind: &str) {
     let cache = open(&server.relayed("a"));
     assert_eq!(round_trips(&server, |page| assert_eq!(visit(&cache, page..page + 1), 1)), 1);
     let misses = round_trips(&server, |page| fetch(&cache, &format!("/new/{page}")));
-    assert!(misses <= if kind == "Redis" { 3 } else { 2 });
+    assert_eq!(misses, if kind == "Redis" { 2 } else { 1 });
 
     let record = |_| {
         cache.record_crawl(

@@ -27,6 +27,7 @@ use self::backlog::Backlog;
 use self::breaker::Breaker;
 use self::tally::Tally;
 use super::{Change, Grant, Page, Read, Scan, Store, Unindexed};
+use crate::fork::PerProcess;
 use crate::location::{Remote, Service};
 use crate::{Counts, Error, Settings, lock};
 
@@ -36,7 +37,7 @@ const REMEMBERED_WRITES: usize = 4096;
 pub(super) struct RemoteStore {
     breaker: Arc<Breaker>,
     backlog: Backlog,
-    tally: Tally,
+    tally: PerProcess<Tally>,
     effort: Effort,
     max_size: Option<u64>,
     /// The keys last written from here, each in a slot chosen by its bits.
@@ -70,7 +71,7 @@ impl RemoteStore {
         Ok(Self {
             breaker,
             backlog: Backlog::default(),
-            tally: Tally::new(),
+            tally: PerProcess::default(),
             effort: settings.effort,
             max_size: settings.max_size,
             written: Mutex::new(vec![Key::default(); REMEMBERED_WRITES]),
@@ -146,11 +147,11 @@ impl Store for RemoteStore {
 
     fn tick(&self, counts: &Counts, _idle: bool) -> Result<(), Error> {
         self.catch_up();
-        Ok(self.tally.add(&self.breaker, counts)?)
+        Ok(self.tally.get().add(&self.breaker, counts)?)
     }
 
     fn counts(&self) -> Result<Counts, Error> {
-        Ok(self.breaker.call(|backend| self.tally.total(backend))?)
+        Ok(self.breaker.call(|backend| self.tally.get().total(backend))?)
     }
 
     fn size(&self) -> Result<u64, Error> {
@@ -184,9 +185,12 @@ impl Store for RemoteStore {
         Ok(self.breaker.change(set)?)
     }
 
-    fn disconnect(&self) {
+    fn finish(&self) {
         self.catch_up();
-        self.tally.finish(&self.breaker);
+        let _ = self.tally.get().save(&self.breaker);
+    }
+
+    fn disconnect(&self) {
         self.breaker.disconnect();
     }
 }

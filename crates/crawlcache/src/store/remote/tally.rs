@@ -22,23 +22,33 @@ pub(super) struct Tally {
     saved_at: Mutex<Instant>,
 }
 
-impl Tally {
-    pub(super) fn new() -> Self {
+impl Default for Tally {
+    fn default() -> Self {
         Self { unsaved: Mutex::default(), saved_at: Mutex::new(Instant::now()) }
     }
+}
 
+impl Tally {
     pub(super) fn add(&self, breaker: &Arc<Breaker>, counts: &Counts) -> Result<(), Failure> {
         lock(&self.unsaved).add(counts);
-        if !breaker.has_atomics() && lock(&self.saved_at).elapsed() < SAVE_INTERVAL {
-            return Ok(());
-        }
-        let counts = self.take();
-        save(breaker, &counts).inspect_err(|_| lock(&self.unsaved).add(&counts))
+        let is_due = breaker.has_atomics() || lock(&self.saved_at).elapsed() >= SAVE_INTERVAL;
+        if is_due { self.save(breaker) } else { Ok(()) }
     }
 
-    /// What cannot be saved is dropped, or a forked child would count it too.
-    pub(super) fn finish(&self, breaker: &Arc<Breaker>) {
-        let _ = save(breaker, &self.take());
+    pub(super) fn save(&self, breaker: &Arc<Breaker>) -> Result<(), Failure> {
+        *lock(&self.saved_at) = Instant::now();
+        let counts = std::mem::take(&mut *lock(&self.unsaved));
+        if counts.0.is_empty() {
+            return Ok(());
+        }
+        let saved = breaker.change(|backend| match backend.atomics() {
+            Some(atomics) => atomics.add_counts(&counts),
+            None => {
+                let unique = format!("{:?}", (SystemTime::now(), std::process::id(), fastrand::u64(..)));
+                backend.write(vec![record(Digest::of(unique.as_bytes()), &counts)])
+            }
+        });
+        saved.inspect_err(|_| lock(&self.unsaved).add(&counts))
     }
 
     pub(super) fn total(&self, backend: &dyn Backend) -> Result<Counts, Failure> {
@@ -48,11 +58,6 @@ impl Tally {
         };
         total.add(&lock(&self.unsaved));
         Ok(total)
-    }
-
-    fn take(&self) -> Counts {
-        *lock(&self.saved_at) = Instant::now();
-        std::mem::take(&mut lock(&self.unsaved))
     }
 }
 
@@ -64,19 +69,6 @@ pub(super) fn fold(backend: &dyn Backend) -> Result<(), Failure> {
         backend.write(names.into_iter().map(Write::delete).collect())?;
     }
     Ok(())
-}
-
-fn save(breaker: &Arc<Breaker>, counts: &Counts) -> Result<(), Failure> {
-    if counts.0.is_empty() {
-        return Ok(());
-    }
-    breaker.change(|backend| match backend.atomics() {
-        Some(atomics) => atomics.add_counts(counts),
-        None => {
-            let unique = format!("{:?}", (SystemTime::now(), std::process::id(), fastrand::u64(..)));
-            backend.write(vec![record(Digest::of(unique.as_bytes()), counts)])
-        }
-    })
 }
 
 fn record(id: Digest, counts: &Counts) -> Write {
