@@ -87,10 +87,13 @@ class Apify(Service):
             def handle_error(self, *_: object) -> None:
                 """Clients hang up in these tests."""
 
-        server = self.cleanup.enter_context(Server((HOST, 0), Handler))
-        self.port = server.server_address[1]
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        self.cleanup.callback(server.shutdown)
+        def listen() -> int:
+            server = self.cleanup.enter_context(Server((HOST, 0), Handler))
+            threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+            self.cleanup.callback(server.shutdown)
+            return server.server_address[1]
+
+        self.port, self.storage_port = listen(), listen()
 
     def access(self, name: str, port: int | None = None) -> tuple[str, dict[str, str]]:
         base = f"http://{HOST}:{port or self.port}"
@@ -170,7 +173,7 @@ class Apify(Service):
             return error(404, "record-not-found")
         if method == "GET" and len(record.body) > self.largest_direct:
             self.signed[signature := secrets.token_hex()] = record
-            return Reply(302, headers={"Location": f"http://{headers['host']}/signed?{signature}"})
+            return Reply(302, headers={"Location": f"http://{HOST}:{self.storage_port}/signed?{signature}"})
         return record
 
     def fail_next(self, *statuses: int) -> None:

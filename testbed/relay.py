@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Literal, Self
 
@@ -16,6 +17,8 @@ class Relay:
         self.port, self.target = free_port(), target
         self.delay = delay
         self.state: State = "up"
+        # Awaited, on the relay's own loop, before each piece of a reply goes on.
+        self.before_reply: Callable[[], Awaitable[object]] | None = None
         self.round_trips = 0
         self.bytes = 0
         self.loop = asyncio.new_event_loop()
@@ -74,6 +77,8 @@ class Relay:
                     self.bytes += len(data)
                     if is_answered and due > time.monotonic():
                         await asyncio.sleep(due - time.monotonic())
+                    if is_answered and self.before_reply:
+                        await self.before_reply()
                     if self.state == "up":
                         writer.write(data)
             writer.close()

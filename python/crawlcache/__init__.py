@@ -1,7 +1,7 @@
 """A cache for crawlers and scrapers.
 
-Each adapter (`crawlcache.requests`, `.httpx`, `.httpx2`, `.aiohttp`, `.curl_cffi`, `.scrapy`) imports its
-client library only when it is first used.
+Each adapter (`crawlcache.requests`, `.httpx`, `.httpx2`, `.aiohttp`, `.curl_cffi`, `.scrapy`, `.apify`)
+imports its client library only when it is first used.
 """
 
 from importlib import import_module

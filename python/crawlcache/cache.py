@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import sys
 import weakref
@@ -165,6 +166,8 @@ class Cache:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # The copy must see what this one has stored.
+        self.flush()
         return _reopen, (self._location, self._options)
 
     def __repr__(self) -> str:
@@ -194,3 +197,10 @@ _OPEN: weakref.WeakSet[Cache] = weakref.WeakSet()
 def _close_all() -> None:
     for cache in list(_OPEN):
         cache.close()
+
+
+@functools.cache
+def close_all_when_worker_ends(process: int) -> None:
+    """A process that `multiprocessing` started does not run `atexit`."""
+    if (util := sys.modules.get("multiprocessing.util")) is not None:
+        util.Finalize(None, _close_all, exitpriority=0)

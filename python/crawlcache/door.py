@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from . import _native, errors
 from ._native import Fetch, Hit, Wait
-from .cache import CacheLike, as_cache
+from .cache import CacheLike, as_cache, close_all_when_worker_ends
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
@@ -99,6 +100,8 @@ class Door:
         in_thread: Callable[..., Awaitable[Any]],
     ) -> Hit | Fetch:
         """Takes the event loop's own ways to sleep, and to wait for a remote store."""
+        if self.is_remote:
+            close_all_when_worker_ends(os.getpid())
         waited = None
         while True:
             step = (

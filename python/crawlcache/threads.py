@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,10 @@ def _executor(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_THREADS, "crawlcache")
 
 
+def start(*call: Any) -> Future[Any]:
+    run: Any = contextvars.copy_context().run
+    return _executor(os.getpid()).submit(run, *call)
+
+
 async def in_thread(*call: Any) -> Any:
-    run = contextvars.copy_context().run
-    return await asyncio.get_running_loop().run_in_executor(_executor(os.getpid()), run, *call)
+    return await asyncio.wrap_future(start(*call))

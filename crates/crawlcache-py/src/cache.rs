@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crawlcache::{Digest, Layer, Location, Outcome, Request, UrlPattern};
 use pyo3::prelude::*;
@@ -48,6 +49,13 @@ impl Cache {
         let done = py.detach(|| work(&self.inner));
         self.log_warnings(py);
         done.map_err(raise)
+    }
+}
+
+impl Drop for Cache {
+    /// Closing may wait for a remote store, which other threads need not do too.
+    fn drop(&mut self) {
+        Python::try_attach(|py| py.detach(|| self.inner.close()));
     }
 }
 
@@ -167,6 +175,12 @@ impl Cache {
     fn gc(&self, py: Python<'_>, expired: bool) -> PyResult<u64> {
         self.run(py, |cache| cache.collect_garbage(expired))
             .map(|done| done.damaged + done.expired + done.evicted)
+    }
+
+    /// `cutoff` is in seconds since the epoch.
+    fn sweep(&self, py: Python<'_>, cutoff: f64, budget: usize) -> PyResult<u64> {
+        let cutoff = UNIX_EPOCH + Duration::try_from_secs_f64(cutoff).unwrap_or_default();
+        self.run(py, |cache| cache.sweep(cutoff, budget))
     }
 
     fn flush(&self, py: Python<'_>) {

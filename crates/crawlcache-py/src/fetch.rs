@@ -1,6 +1,7 @@
 //! A download that a client library makes, and reports piece by piece.
 
 use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use crawlcache::{Body, Head, Notes, Outcome, Reason, Reply};
@@ -17,6 +18,7 @@ use crate::hit::{Hit, Info};
 pub(crate) struct Fetch {
     cache: Py<Cache>,
     info: Info,
+    looked_up_on: ThreadId,
     amendments: crawlcache::Headers,
     download: Mutex<Option<Download>>,
 }
@@ -37,7 +39,14 @@ impl Fetch {
         });
         let amendments = fetch.as_ref().map(|fetch| fetch.amendments()).unwrap_or_default();
         let download = Mutex::new(fetch.map(|fetch| Download { fetch, head: None, body: Vec::new() }));
-        Self { cache, info, amendments, download }
+        Self { cache, info, looked_up_on: thread::current().id(), amendments, download }
+    }
+
+    /// A caller that left the lookup to another thread is an event loop, and must not wait here either.
+    fn flush_in_worker(&self) {
+        if self.looked_up_on == thread::current().id() {
+            self.cache.get().flush_in_worker();
+        }
     }
 
     /// Takes the download out for some work, which puts it back by returning it.
@@ -90,7 +99,7 @@ impl Fetch {
             sent.into_iter().for_each(|sent| fetch.sent(sent));
             let hit = fetch.answered(&head);
             if hit.is_some() {
-                self.cache.get().flush_in_worker();
+                self.flush_in_worker();
             }
             (
                 (hit.is_none() && fetch.wants(&head, 0)).then_some(Download {
@@ -149,7 +158,7 @@ impl Fetch {
                     None => Body::Wire(body.into()),
                 };
                 fetch.store(Reply { head, body, elapsed: Duration::ZERO, notes: kept });
-                self.cache.get().flush_in_worker();
+                self.flush_in_worker();
             }
             (None, ())
         });

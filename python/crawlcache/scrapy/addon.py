@@ -14,13 +14,13 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import load_object
 from twisted.internet import error as network_errors
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
-from twisted.internet.threads import deferToThread
 
 from .. import errors
 from .._native import Fetch, Hit
 from ..door import amend
-from ..threads import in_thread
+from ..threads import in_thread, start
 from . import responses
 from .doors import Doors
 from .settings import open_cache, options
@@ -117,9 +117,9 @@ class CacheMiddleware:
             self._stats.inc_value(f"crawlcache/{self._doors.remember(request, hit)}")
         return response
 
-    def _close(self) -> None:
+    async def _close(self) -> None:
         self._fetches.clear()
-        self.cache.close()
+        await _in_thread(self.cache.close)
         for name, count in self.cache.counts().items():
             self._stats.set_value(f"crawlcache/{name}", count)
 
@@ -136,6 +136,9 @@ async def _sleep(seconds: float) -> None:
 
 
 async def _in_thread(*call: Any) -> Any:
-    if _twisted_reactor():
-        return await maybe_deferred_to_future(deferToThread(*call))
-    return await in_thread(*call)
+    if (reactor := _twisted_reactor()) is None:
+        return await in_thread(*call)
+    # Twisted's own pool has ten threads, and name look-ups need those.
+    done: Deferred[Any] = Deferred()
+    start(*call).add_done_callback(lambda future: reactor.callFromThread(done.callback, future))
+    return (await maybe_deferred_to_future(done)).result()
