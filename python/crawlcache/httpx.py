@@ -26,7 +26,8 @@ class CacheTransport(common.SyncTransport, httpx.BaseTransport):
 
     _library = httpx
     _offline_miss = OfflineMiss
-    _recording, _default_transport = _SyncRecording, httpx.HTTPTransport
+    _recording = _SyncRecording
+    _default_transport = httpx.HTTPTransport
 
 
 class AsyncCacheTransport(common.AsyncTransport, httpx.AsyncBaseTransport):
@@ -34,16 +35,19 @@ class AsyncCacheTransport(common.AsyncTransport, httpx.AsyncBaseTransport):
 
     _library = httpx
     _offline_miss = OfflineMiss
-    _recording, _default_transport = _AsyncRecording, httpx.AsyncHTTPTransport
+    _recording = _AsyncRecording
+    _default_transport = httpx.AsyncHTTPTransport
 
 
 class CachedClient(common.Client, httpx.Client):
     """`CachedClient(cache, **options)` takes all the options of `httpx.Client`."""
 
-    _cache_transport, _quick_cookies = CacheTransport, _Cookies
+    _cache_transport = CacheTransport
+    _quick_cookies = _Cookies
 
 
 class AsyncCachedClient(common.Client, httpx.AsyncClient):
     """`AsyncCachedClient(cache, **options)` takes all the options of `httpx.AsyncClient`."""
 
-    _cache_transport, _quick_cookies = AsyncCacheTransport, _Cookies
+    _cache_transport = AsyncCacheTransport
+    _quick_cookies = _Cookies

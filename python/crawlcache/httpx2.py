@@ -26,7 +26,8 @@ class CacheTransport(common.SyncTransport, httpx2.BaseTransport):
 
     _library = httpx2
     _offline_miss = OfflineMiss
-    _recording, _default_transport = _SyncRecording, httpx2.HTTPTransport
+    _recording = _SyncRecording
+    _default_transport = httpx2.HTTPTransport
 
 
 class AsyncCacheTransport(common.AsyncTransport, httpx2.AsyncBaseTransport):
@@ -34,16 +35,19 @@ class AsyncCacheTransport(common.AsyncTransport, httpx2.AsyncBaseTransport):
 
     _library = httpx2
     _offline_miss = OfflineMiss
-    _recording, _default_transport = _AsyncRecording, httpx2.AsyncHTTPTransport
+    _recording = _AsyncRecording
+    _default_transport = httpx2.AsyncHTTPTransport
 
 
 class CachedClient(common.Client, httpx2.Client):
     """`CachedClient(cache, **options)` takes all the options of `httpx2.Client`."""
 
-    _cache_transport, _quick_cookies = CacheTransport, _Cookies
+    _cache_transport = CacheTransport
+    _quick_cookies = _Cookies
 
 
 class AsyncCachedClient(common.Client, httpx2.AsyncClient):
     """`AsyncCachedClient(cache, **options)` takes all the options of `httpx2.AsyncClient`."""
 
-    _cache_transport, _quick_cookies = AsyncCacheTransport, _Cookies
+    _cache_transport = AsyncCacheTransport
+    _quick_cookies = _Cookies

@@ -52,7 +52,7 @@ class AsyncRecording(Recording):
 
 
 class Transport:
-    _library: ClassVar[Any]
+    _library: Any
     _recording: ClassVar[type[Recording]]
     _offline_miss: ClassVar[type[Exception]]
     _default_transport: ClassVar[type]

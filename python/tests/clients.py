@@ -302,7 +302,9 @@ class ScrapyAddon(Client):
 
             self.crawler.signals.connect(keep_open, scrapy.signals.spider_idle, weak=False)
             self.crawl = runner.crawl(self.crawler)
-            await asyncio.wait([self.crawl, asyncio.create_task(idle.wait())], return_when="FIRST_COMPLETED")
+            waiting = asyncio.create_task(idle.wait())
+            await asyncio.wait([self.crawl, waiting], return_when="FIRST_COMPLETED")
+            waiting.cancel()
             if self.crawl.done():
                 self.crawl.result()
 

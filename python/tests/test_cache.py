@@ -1,11 +1,10 @@
 """`Cache` itself: options, reading without a crawler, processes."""
 
 import pickle
-import subprocess
 import sys
-import textwrap
 from datetime import timedelta
 
+import program
 import pytest
 from origin import Answer, redirect
 
@@ -108,12 +107,7 @@ def test_a_cache_can_be_pickled(filled, origin):
 
 
 def python(tmp_path, origin, source):
-    script = tmp_path / "script.py"
-    script.write_text(
-        f"import crawlcache\nFOLDER, BASE = {str(tmp_path / 'cache')!r}, {origin()!r}\n{textwrap.dedent(source)}"
-    )
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert program.finish(program.start(tmp_path / "cache", origin, source))[1] == ""
     return sorted(entry.url.removeprefix(origin()) for entry in crawlcache.Cache(tmp_path / "cache"))
 
 

@@ -68,6 +68,18 @@ fn removing_really_shrinks_the_file() {
     assert!(world.disk_size() < 120_000, "{}", world.disk_size());
 }
 
+#[test]
+fn a_file_that_cannot_shrink_is_reported() {
+    let world = World::new();
+    let cache = world.open();
+    ask(&cache, &get("/"), html("page"));
+    cache.flush();
+    let reader = rusqlite::Connection::open(world.database()).unwrap();
+    reader.execute_batch("BEGIN").unwrap();
+    reader.query_row("SELECT count(*) FROM entries", [], |_| Ok(())).unwrap();
+    assert!(cache.collect_garbage(false).unwrap_err().to_string().contains("could not shrink"));
+}
+
 /// The bytes of the stored bodies, and how many dictionaries there are.
 fn packed(world: &World) -> (i64, i64) {
     let query = "SELECT coalesce(sum(length(data)), 0), (SELECT count(*) FROM dictionaries) FROM pieces";

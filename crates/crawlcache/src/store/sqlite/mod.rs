@@ -32,6 +32,8 @@ use crate::{Counts, Error, Settings, is_due, lock};
 
 /// Without a size cap the order of use matters only to a later `gc`, and is kept to the hour.
 const USE_PRECISION_MICROS: i64 = 3_600_000_000;
+/// Writers wait while `gc` waits for readers, and must not run out of patience first.
+const SHRINK_PATIENCE: Duration = Duration::from_secs(5);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct SqliteStore {
@@ -313,7 +315,7 @@ impl Store for SqliteStore {
             repair::tidy(connection)?;
             let evicted = self.evict(connection)?;
             connection.execute_batch("VACUUM")?;
-            match checkpoint(connection, pool::BUSY_TIMEOUT)? {
+            match checkpoint(connection, SHRINK_PATIENCE)? {
                 true => Ok(evicted),
                 false => Err(Error::Unavailable(
                     "the file could not shrink, because another process keeps reading it".into(),
