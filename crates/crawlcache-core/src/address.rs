@@ -32,6 +32,8 @@ pub struct Address {
     pub private: bool,
     /// The digests of the credentials and logins that say so, in order.
     pub marks: Vec<Digest>,
+    /// The standard's key, which leaves out something that ours would hold.
+    pub is_widened: bool,
     /// The secrets that must not be stored with the reply.
     pub echoes: Echoes,
 }
@@ -48,6 +50,7 @@ impl Address {
             parts,
             private: false,
             marks: Vec::new(),
+            is_widened: false,
             echoes: Echoes::default(),
         }
     }

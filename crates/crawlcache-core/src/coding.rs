@@ -27,6 +27,21 @@ fn codings(headers: &Headers) -> Vec<Vec<u8>> {
     named.map(<[u8]>::to_ascii_lowercase).collect()
 }
 
+/// Whether the body is in a coding that we cannot undo.
+pub fn is_foreign(headers: &Headers) -> bool {
+    codings(headers)
+        .iter()
+        .any(|coding| !crate::headers::is_among(coding, &["gzip", "x-gzip", "deflate", "br", "zstd"]))
+}
+
+/// Compresses a body for a client that accepts gzip.
+pub fn gzip(body: &[u8]) -> Vec<u8> {
+    let mut wire = Vec::new();
+    let mut encoder = flate2::bufread::GzEncoder::new(body, flate2::Compression::default());
+    encoder.read_to_end(&mut wire).expect("memory can be read");
+    wire
+}
+
 /// Undoes the `Content-Encoding` of a stream.
 pub fn reader<'a>(headers: &Headers, wire: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut codings = codings(headers);

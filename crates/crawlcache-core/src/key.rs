@@ -11,7 +11,8 @@ use crate::headers::is_among;
 use crate::identity::{self, Caller, Cookie, Label};
 use crate::normal_url::{normalise, settle_escapes};
 use crate::secrets::{self, Echoes};
-use crate::{Address, Digest, Head, KeyPart, MediaType, Request};
+use crate::standard::Standard;
+use crate::{Address, Digest, Head, KeyPart, MediaType, Mode, Request, coding};
 
 /// About the connection or the transfer, so never about the content.
 const TRANSPORT_HEADERS: &[&str] = &[
@@ -182,18 +183,25 @@ impl Parts {
 #[derive(Debug, Default)]
 pub struct Keyer {
     rules: KeyRules,
+    standard: Option<Standard>,
     slow_hash: SlowHash,
 }
 
 impl Keyer {
     /// A keyer that follows the user's rules.
     pub fn new(rules: KeyRules) -> Self {
-        Self { rules, slow_hash: SlowHash::default() }
+        Self { rules, ..Self::default() }
+    }
+
+    /// Makes the keys of this mode, which in a strict one are the standard's.
+    #[must_use]
+    pub fn in_mode(self, mode: Mode) -> Self {
+        Self { standard: mode.standard(), ..self }
     }
 
     /// The URL as it is stored and shown: normalised, with secrets masked.
     pub fn stored_url(&self, url: &Url) -> String {
-        normalise(url, &self.rules).text
+        normalise(url, &self.rules, self.standard.is_none()).text
     }
 
     /// Where the reply to `request` belongs, with each cookie counting by value.
@@ -216,12 +224,18 @@ impl Keyer {
         }
         let mut address = parts.finish(&request.method, url);
         address.private |= sends_token;
+        if let Some(standard) = self.standard {
+            let count = address.parts.len();
+            address.parts.retain(|part| match part.name.split_once(' ') {
+                Some(("header", "host")) => true,
+                Some(("header" | "cookie", _)) if standard.is_shared => false,
+                _ => part.name == "body" || names_caller(part),
+            });
+            address.is_widened = address.parts.len() != count;
+            address.key = Address::new(&address.method, address.url.clone(), address.parts.clone()).key;
+        }
         if let Some(fingerprint) = &request.control.fingerprint {
-            let names_caller = |name: &str| match name.split_once(' ') {
-                Some(("header", header)) => secrets::is_credential_header(header),
-                _ => !matches!(name, "body" | "device"),
-            };
-            address.parts.retain(|part| names_caller(&part.name));
+            address.parts.retain(names_caller);
             address
                 .parts
                 .push(KeyPart { name: "fingerprint".into(), value: format!("#{}", Digest::of(fingerprint)) });
@@ -281,20 +295,24 @@ impl Keyer {
     /// What `request` says in the headers that `reply` varies on and the key leaves out. A stored
     /// reply fits only requests for which this is the same.
     pub fn variance(&self, request: &Request, reply: &Head) -> Option<Digest> {
-        let mut varied: Vec<(String, Vec<&[u8]>)> = (reply.headers.list("vary"))
-            .map(|name| String::from_utf8_lossy(name).to_ascii_lowercase())
-            .filter(|name| is_incidental(name) || name == "accept" || name == "accept-language")
-            .filter(|name| !matches_any(&self.rules.ignore_headers, name))
-            .map(|name| {
-                let values = request.headers.all(&name).filter(|value| value != b"*/*").collect();
-                (name, values)
-            })
-            .collect();
-        varied.retain(|(_, values)| !values.is_empty());
-        varied.sort();
-        let fields =
-            varied.iter().flat_map(|(name, values)| [Digest::of(name.as_bytes()), Digest::of_fields(values)]);
-        (!varied.is_empty()).then(|| Digest::of_fields(fields))
+        let value = |name: &str| match self.standard {
+            // Bodies are stored decoded, and so suit any `Accept-Encoding`.
+            Some(_) if name == "accept-encoding" && !coding::is_foreign(&reply.headers) => None,
+            Some(_) => Standard::varied_value(request, reply, name),
+            None => {
+                let mut values = request.headers.all(name).filter(|value| value != b"*/*").peekable();
+                let counts = is_incidental(name) || name == "accept" || name == "accept-language";
+                (counts && values.peek().is_some()).then(|| Digest::of_fields(values))
+            }
+        };
+        let names = reply.headers.list("vary").chain((reply.status == 206).then_some(&b"range"[..]));
+        let mut varied: Vec<[Digest; 2]> = (names
+            .map(|name| String::from_utf8_lossy(name).to_ascii_lowercase()))
+        .filter(|name| !matches_any(&self.rules.ignore_headers, name))
+        .filter_map(|name| Some([Digest::of(name.as_bytes()), value(&name)?]))
+        .collect();
+        varied.sort_unstable();
+        (!varied.is_empty()).then(|| Digest::of_fields(varied.as_flattened()))
     }
 
     fn add_url(&self, url: &Url, parts: &mut Parts) -> String {
@@ -307,7 +325,7 @@ impl Keyer {
                 self.slow_hash.digest(host, userinfo.as_bytes()),
             );
         }
-        let normal = normalise(url, &self.rules);
+        let normal = normalise(url, &self.rules, self.standard.is_none());
         for secret in &normal.secrets {
             let name = format!("parameter {}", secret.name);
             let settled = settle_escapes(secret.value);
@@ -356,6 +374,13 @@ impl Keyer {
         } else {
             parts.add_digest(part, Digest::of(value));
         }
+    }
+}
+
+fn names_caller(part: &KeyPart) -> bool {
+    match part.name.split_once(' ') {
+        Some(("header", header)) => secrets::is_credential_header(header),
+        _ => !matches!(part.name.as_str(), "body" | "device"),
     }
 }
 

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::standard::date;
 use crate::{Headers, Invalid, Jar, MediaType, Notes, Ttl};
 
 /// Parses an absolute HTTP or HTTPS URL.
@@ -62,6 +63,16 @@ impl Request {
         self
     }
 
+    /// The same caller's request for the same URL, by a method that has no body.
+    #[must_use]
+    pub fn without_body(&self, method: &str) -> Self {
+        let mut request = Self { method: method.into(), body: Some(Bytes::new()), ..self.clone() };
+        request
+            .headers
+            .retain(|name, _| !crate::headers::is_among(name, &["content-type", "content-length"]));
+        request
+    }
+
     /// Whether the caller validates a copy of its own.
     pub fn is_conditional(&self) -> bool {
         self.headers.get("if-none-match").or_else(|| self.headers.get("if-modified-since")).is_some()
@@ -83,6 +94,8 @@ pub struct Control {
     pub identity: Option<String>,
     /// Keeps entries apart, say per proxy country.
     pub partition: Option<String>,
+    /// The door can revalidate after it has answered, which `stale-while-revalidate` needs.
+    pub revalidates_later: bool,
     /// Whose cookies the request carries.
     pub jar: Jar,
     /// The caller's own digest of the request, which stands for all of the key but the identity.
@@ -148,7 +161,8 @@ impl Head {
             let own = self.headers.get("etag").map(weak);
             request.headers.list("if-none-match").any(|tag| tag == b"*" || Some(weak(tag)) == own)
         } else {
-            request.headers.get("if-modified-since") == self.headers.get("last-modified")
+            let dates = date(&self.headers, "last-modified").zip(date(&request.headers, "if-modified-since"));
+            dates.is_some_and(|(modified, since)| modified <= since)
         }
     }
 
@@ -167,6 +181,9 @@ impl Head {
             ["content-length", "content-encoding", "content-type", "content-range", "transfer-encoding"];
         let mut newer = not_modified.headers.clone();
         newer.retain(|name, _| !crate::headers::is_among(name, &OF_THE_BODY));
+        // An age or a date of the earlier reply would make this one look old.
+        self.headers
+            .retain(|name, _| !crate::headers::is_among(name, &["age", "date"]) || newer.get(name).is_some());
         self.headers.overlay(&newer);
     }
 }

@@ -24,8 +24,8 @@ pub(crate) struct Secret<'a> {
 }
 
 /// `url` has already normalised the host, the port and dot segments. This drops the user and the
-/// fragment, settles percent-encoding, and sorts parameters by name.
-pub(crate) fn normalise<'a>(url: &'a Url, rules: &KeyRules) -> NormalUrl<'a> {
+/// fragment, settles percent-encoding, and `sorts` parameters by name.
+pub(crate) fn normalise<'a>(url: &'a Url, rules: &KeyRules, sorts: bool) -> NormalUrl<'a> {
     let mut text = String::with_capacity(url.as_str().len());
     text.push_str(&url[..Position::BeforeUsername]);
     text.push_str(&url[Position::BeforeHost..Position::AfterPort]);
@@ -55,7 +55,9 @@ pub(crate) fn normalise<'a>(url: &'a Url, rules: &KeyRules) -> NormalUrl<'a> {
     let query = url.query().into_iter().flat_map(|query| query.split('&'));
     let mut parameters: Vec<String> = query.filter_map(&mut spell).collect();
     // Stable, because the order of repeated names has meaning; so has that of `a[]`, `a[0]`, `a[x]`.
-    parameters.sort_by(|one, other| sort_name(one).cmp(sort_name(other)));
+    if sorts {
+        parameters.sort_by(|one, other| sort_name(one).cmp(sort_name(other)));
+    }
     for (index, parameter) in parameters.iter().enumerate() {
         text.push(if index == 0 { '?' } else { '&' });
         text.push_str(parameter);

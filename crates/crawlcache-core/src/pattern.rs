@@ -110,7 +110,7 @@ impl FromStr for UrlPattern {
                 Url::parse(&format!("{scheme}://{rest}")).map_err(|error| invalid(&error))
             };
             let from_host = if !rest.contains('*') {
-                let url = normalise(&parse(rest)?, &KeyRules::default()).text;
+                let url = normalise(&parse(rest)?, &KeyRules::default(), true).text;
                 url.split_once("://").map_or(url.clone(), |(_, rest)| rest.to_owned())
             } else if host.contains('*') {
                 // `*.PDF` is about the end of a path, where case counts.

@@ -5,117 +5,11 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use crate::coding::{self, CodingError};
-use crate::{Body, Head, Headers, Media, Record, Reply, Request, Rule, Ttl, challenge_vendor};
-
-crate::named_enum! {
-    /// When the origin is asked.
-    #[derive(Default)]
-    pub enum Mode {
-        /// Serve for the TTL, whatever the origin's caching headers say; then revalidate.
-        #[default]
-        Replay = "replay",
-        /// Serve any stored copy, and never touch the network.
-        Offline = "offline",
-        /// Revalidate every entry once in this run.
-        Refresh = "refresh",
-    }
-}
-
-crate::named_enum! {
-    /// Why a request was treated as it was.
-    pub enum Reason {
-        /// The stored copy is within its TTL.
-        Fresh = "fresh",
-        /// Offline, any stored copy will do.
-        Offline = "offline",
-        /// The origin confirmed the stored copy.
-        NotModified = "not-modified",
-        /// The origin failed, so the expired copy was served.
-        OriginFailed = "origin-failed",
-        /// Nothing is stored under this key.
-        Absent = "absent",
-        /// The stored copy is past its TTL.
-        Expired = "expired",
-        /// The mode or the request asks for a refresh.
-        Refresh = "refresh",
-        /// A retry never gets the stored copy.
-        Retry = "retry",
-        /// The stored copy is damaged, or the store cannot be read.
-        Unreadable = "unreadable",
-        /// The request asks to bypass the cache, or the cache is off.
-        Bypass = "bypass",
-        /// This method is not cached.
-        Method = "method",
-        /// The request is for a range, has a precondition or a streamed body, or is not HTTP.
-        Uncacheable = "uncacheable",
-        /// A rule says never to store this.
-        Rule = "rule",
-        /// The request is a login or its form, which the site has to see.
-        Login = "login",
-    }
-}
-
-/// How much of the caching is ours to do.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Role {
-    /// All of it.
-    #[default]
-    Cache,
-    /// A framework's own cache revalidates, merges requests and handles failures. We keep its
-    /// replies, of any scheme and status, but for bans and server errors.
-    Storage,
-    /// Likewise, under a policy that knows which errors to keep.
-    StorageOfErrorsToo,
-}
-
-crate::named_enum! {
-    /// Why a reply was not stored.
-    pub enum Refusal {
-        /// Its status is an error that may pass, or is not a whole answer.
-        Status = "status",
-        /// Its body is shorter than its `Content-Length`.
-        CutShort = "cut-short",
-        /// Its body is not in the encoding that it names.
-        Undecodable = "undecodable",
-        /// Its body is over the limit.
-        TooLarge = "too-large",
-        /// It is an HTML page with nothing in it.
-        EmptyPage = "empty-page",
-        /// It is a bot challenge or block page.
-        Challenge = "challenge",
-        /// A rule says never to store it.
-        Rule = "rule",
-        /// The request was not one that is cached.
-        Request = "request",
-        /// Who was asking changed while the request was under way.
-        Identity = "identity",
-    }
-}
-
-crate::named_enum! {
-    /// What to do with a request.
-    pub enum Action {
-        /// Answer with the stored copy.
-        Serve = "serve",
-        /// Ask the origin whether the stored copy is still right.
-        Revalidate = "revalidate",
-        /// Ask the origin, and offer the reply to the cache.
-        Fetch = "fetch",
-        /// Ask the origin, and leave the cache out of it.
-        Pass = "pass",
-        /// Offline with nothing to serve.
-        Fail = "fail",
-    }
-}
-
-/// An action and its reason.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Decision {
-    /// What to do.
-    pub action: Action,
-    /// Why.
-    pub reason: Reason,
-}
+use crate::standard::Standard;
+use crate::{
+    Action, Address, Body, Decision, Head, Headers, Media, Mode, Reason, Record, Refusal, Reply, Request,
+    Role, Rule, Ttl, challenge_vendor,
+};
 
 /// The settings that the decisions depend on. Freshness is judged when reading, so changing them
 /// applies to what is already stored.
@@ -151,6 +45,8 @@ impl Default for Policy {
     }
 }
 
+/// A note that names the only mode which may serve an entry.
+const ONLY_IN_MODE: &str = "mode";
 const STORED_STATUSES: [u16; 10] = [200, 203, 204, 301, 302, 303, 307, 308, 404, 410];
 
 impl Policy {
@@ -158,7 +54,8 @@ impl Policy {
     pub fn screen(&self, request: &Request) -> Option<Decision> {
         let offline = self.mode == Mode::Offline;
         let has = |name: &str| request.headers.get(name).is_some();
-        let reason = if request.control.bypass {
+        let is_strict = self.mode.standard().is_some();
+        let reason = if request.control.bypass || (is_strict && Standard::is_bypassed_by(request)) {
             Reason::Bypass
         } else if !offline
             && self.role == Role::Cache
@@ -167,7 +64,8 @@ impl Policy {
             Reason::Method
         } else if request.body.is_none()
             || (self.role == Role::Cache && !matches!(request.url.scheme(), "http" | "https"))
-            || ["range", "if-match", "if-unmodified-since", "upgrade"].into_iter().any(has)
+            || (has("range") && !is_strict)
+            || ["if-range", "if-match", "if-unmodified-since", "upgrade"].into_iter().any(has)
         {
             Reason::Uncacheable
         } else {
@@ -188,7 +86,7 @@ impl Policy {
     ) -> Decision {
         let control = &request.control;
         let now = control.now.unwrap_or(now);
-        let stored = stored.filter(|record| self.keeps_status(record.head.status));
+        let stored = stored.filter(|record| self.may_use(record));
         let ttl = self.ttl_of(url, stored.map(|record| &record.head));
         let (action, reason) = match (self.mode, stored, ttl) {
             (Mode::Offline, _, _) if control.retry => (Action::Fail, Reason::Retry),
@@ -200,6 +98,9 @@ impl Policy {
             (_, None, Some(_)) => (Action::Fetch, Reason::Absent),
             (_, Some(_), _) if control.retry => (Action::Fetch, Reason::Retry),
             (_, Some(_), _) if control.refresh => (Action::Revalidate, Reason::Refresh),
+            (mode, Some(record), _) if let Some(standard) = mode.standard() => {
+                standard.judge(request, record, now)
+            }
             (Mode::Refresh, Some(record), _)
                 if record.checked_at < run_started || record.is_from_future(now) =>
             {
@@ -209,8 +110,12 @@ impl Policy {
                 (Action::Serve, Reason::Fresh)
             }
             (Mode::Refresh, Some(_), _) => (Action::Revalidate, Reason::Refresh),
-            (Mode::Replay, Some(_), _) => (Action::Revalidate, Reason::Expired),
+            (_, Some(_), _) => (Action::Revalidate, Reason::Expired),
         };
+        if action != Action::Serve && self.mode.standard().is_some() && Standard::is_kept_offline_by(request)
+        {
+            return Decision { action: Action::Fail, reason };
+        }
         let is_left_to_host = action == Action::Revalidate && self.role != Role::Cache;
         Decision { action: if is_left_to_host { Action::Fetch } else { action }, reason }
     }
@@ -218,6 +123,33 @@ impl Policy {
     /// Whether logins and their forms go to the origin, whatever is stored.
     pub fn fetches_logins(&self) -> bool {
         self.mode != Mode::Offline && !self.replays_logins
+    }
+
+    /// Whether the stored copy stands in for an origin that cannot be reached (`None`) or that
+    /// answers with this status.
+    pub fn serves_stale(
+        &self,
+        decision: Decision,
+        request: &Request,
+        stored: &Record,
+        status: Option<u16>,
+        now: SystemTime,
+    ) -> bool {
+        (decision.action, decision.reason) == (Action::Revalidate, Reason::Expired)
+            && match self.mode.standard() {
+                Some(standard) => standard.serves_stale(request, stored, status, now),
+                None => status.is_none_or(|status| (500..600).contains(&status)),
+            }
+    }
+
+    /// Whether a record is one that this mode could have stored.
+    pub fn may_use(&self, record: &Record) -> bool {
+        let head = &record.head;
+        record.notes.get(ONLY_IN_MODE).is_none_or(|mode| mode == self.mode.name())
+            && self
+                .mode
+                .standard()
+                .map_or_else(|| self.keeps_status(head.status), |standard| standard.may_keep(head))
     }
 
     fn keeps_status(&self, status: u16) -> bool {
@@ -246,39 +178,51 @@ impl Policy {
     }
 
     /// The part of [`Self::admit`] that needs no body, so that a refused one is never buffered.
-    pub fn admit_head(&self, url: &str, head: &Head) -> Result<(), Refusal> {
+    pub fn admit_head(&self, request: &Request, url: &str, head: &Head) -> Result<(), Refusal> {
         if challenge_vendor(head, &[]).is_some() {
-            Err(Refusal::Challenge)
-        } else if !self.keeps_status(head.status) {
-            Err(Refusal::Status)
-        } else if self.ttl_of(url, Some(head)).is_none() {
-            Err(Refusal::Rule)
-        } else {
-            Ok(())
+            return Err(Refusal::Challenge);
         }
+        match self.mode.standard() {
+            Some(standard) => standard.admit(request, head)?,
+            None if !self.keeps_status(head.status) => return Err(Refusal::Status),
+            None => {}
+        }
+        self.ttl_of(url, Some(head)).map(drop).ok_or(Refusal::Rule)
     }
 
-    /// Whether a reply is stored; if so, its decoded body.
-    pub fn admit(&self, method: &str, url: &str, reply: &Reply) -> Result<Bytes, Refusal> {
-        self.admit_head(url, &reply.head)?;
-        if method == "HEAD" || reply.head.status == 204 {
+    /// Whether a reply is stored; if so, its decoded body. The reply is changed to describe that.
+    pub fn admit(&self, request: &Request, address: &Address, reply: &mut Reply) -> Result<Bytes, Refusal> {
+        self.admit_head(request, &address.url, &reply.head)?;
+        let is_strict = self.mode.standard().is_some();
+        // The standard has a cache keep what it cannot read.
+        let stays_encoded =
+            is_strict && (reply.head.status == 206 || coding::is_foreign(&reply.head.headers));
+        if stays_encoded || address.is_widened {
+            reply.notes.set(ONLY_IN_MODE, self.mode.name());
+        }
+        if address.method == "HEAD" {
             return Ok(Bytes::new());
         }
-        let body = self.decode(reply)?;
+        let body = if reply.head.status == 204 { Bytes::new() } else { self.decode(reply, stays_encoded)? };
         let is_page = reply.head.status == 200 && reply.head.media_type().media() == Media::Html;
         if is_page && body.trim_ascii_start().is_empty() {
-            Err(Refusal::EmptyPage)
+            return Err(Refusal::EmptyPage);
         } else if challenge_vendor(&reply.head, &body).is_some() {
-            Err(Refusal::Challenge)
-        } else {
-            Ok(body)
+            return Err(Refusal::Challenge);
         }
+        if !stays_encoded {
+            reply.head.describe_decoded(body.len());
+        }
+        Ok(body)
     }
 
-    fn decode(&self, reply: &Reply) -> Result<Bytes, Refusal> {
+    fn decode(&self, reply: &Reply, stays_encoded: bool) -> Result<Bytes, Refusal> {
         let headers = &reply.head.headers;
         match &reply.body {
             _ if reply.held_size() as u64 > self.max_body => Err(Refusal::TooLarge),
+            Body::Decoded { .. } if stays_encoded && headers.get("content-encoding").is_some() => {
+                Err(Refusal::Undecodable)
+            }
             Body::Decoded { bytes, .. } => Ok(bytes.clone()),
             Body::Wire(wire) => {
                 let promised = headers.text("content-length").and_then(|length| length.parse::<usize>().ok());
@@ -286,6 +230,8 @@ impl Policy {
                     && promised.is_some_and(|length| wire.len() < length)
                 {
                     return Err(Refusal::CutShort);
+                } else if stays_encoded {
+                    return Ok(wire.clone());
                 }
                 coding::decode(headers, wire.clone(), self.max_body).map_err(|error| match error {
                     CodingError::TooLarge(_) => Refusal::TooLarge,
@@ -313,12 +259,5 @@ impl Decision {
             // Clients refuse to send other bytes, which would fail the request.
             .filter(|(_, value)| !value.is_empty() && value.iter().all(|byte| matches!(byte, b' '..=b'~')))
             .collect()
-    }
-
-    /// Whether the stored copy stands in for an origin that cannot be reached (`None`) or that
-    /// answers with this status.
-    pub fn serves_stale_on(self, status: Option<u16>) -> bool {
-        (self.action, self.reason) == (Action::Revalidate, Reason::Expired)
-            && status.is_none_or(|status| (500..600).contains(&status))
     }
 }

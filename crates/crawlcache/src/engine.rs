@@ -41,7 +41,7 @@ impl Engine {
     pub(crate) fn new(location: Location, store: Box<dyn Store>, settings: Settings) -> Self {
         Self {
             location,
-            keyer: Keyer::new(settings.key.clone()),
+            keyer: Keyer::new(settings.key.clone()).in_mode(settings.policy.mode),
             trail: Mutex::default(),
             labels: Mutex::default(),
             opened_at: (settings.clock)(),

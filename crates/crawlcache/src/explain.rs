@@ -74,6 +74,9 @@ impl fmt::Display for Explanation {
             Reason::Uncacheable => "ranges, preconditions and streamed bodies are not cached".into(),
             Reason::Rule => "a rule says never to store this".into(),
             Reason::Login => "a login, and the form that it is posted from, are always fetched".into(),
+            Reason::StaleAccepted | Reason::StaleWhileRevalidate => {
+                format!("the stored copy is {age} old, and may be served expired")
+            }
             other => other.to_string(),
         };
         write!(out, "{}: {why}\nurl: {}\nkey: {}", self.verdict(), self.url, self.key)?;

@@ -81,7 +81,8 @@ impl FreshnessArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Cache")]
 pub(crate) struct PolicyArgs {
-    /// replay serves what is fresh; offline never uses the network; refresh revalidates everything
+    /// replay serves what is fresh; offline never uses the network; refresh revalidates everything;
+    /// rfc9111 and rfc9111-shared follow the standard
     #[arg(long, default_value = "replay", value_parser = checked(str::parse::<Mode>))]
     mode: Mode,
     #[command(flatten)]

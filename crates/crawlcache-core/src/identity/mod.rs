@@ -14,5 +14,4 @@ pub use caller::{Caller, Cookie, Jar, JarId, Label};
 pub use labels::{Labels, Visit};
 pub use replay::{Replay, is_form_of, mark_form, note_exchange};
 pub use rules::Exchange;
-pub use signs::is_login_url;
 pub(crate) use signs::{is_form_token, is_ignored_cookie, is_preference};

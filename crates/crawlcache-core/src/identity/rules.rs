@@ -53,6 +53,15 @@ impl Exchange<'_> {
         }
     }
 
+    /// Whether a session that others may hold must be kept from this request. Where clients cannot
+    /// be told apart, that goes for anything that could change its state.
+    pub fn needs_own_session(&self) -> bool {
+        let url = &self.request.url;
+        (!self.is_post() && signs::is_login_url(url))
+            || (matches!(self.request.control.jar, Jar::Common)
+                && (self.is_login() || signs::is_switch_url(url) || !signs::tokens_in(url).is_empty()))
+    }
+
     /// Whether this reply shows that the site changed what it knows about a session: a login, a
     /// logout, or a setting that it keeps on its side. Replaying one would not change that.
     pub fn changes_state(&self, labels: &mut Labels, head: &Head) -> bool {

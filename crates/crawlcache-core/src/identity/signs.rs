@@ -115,7 +115,7 @@ fn path_and_query(url: &Url) -> &str {
 }
 
 /// Whether this looks like the address of a login form or link.
-pub fn is_login_url(url: &Url) -> bool {
+pub(super) fn is_login_url(url: &Url) -> bool {
     has_any(&squeeze(url.path()), &["login", "logon", "signin", "anmeld", "connexion"])
         || has_word(
             url.path(),

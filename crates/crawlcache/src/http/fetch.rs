@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crawlcache_core::identity::note_exchange;
+use crawlcache_core::standard::Standard;
 use crawlcache_core::{Action, Address, Entry, Head, Headers, Layer, Reason, Refusal, Reply, Request};
 
 use super::trail::Hop;
@@ -124,8 +125,11 @@ impl Fetch {
         if head.status == 304 && !self.conditions().is_empty() {
             return self.confirmed(head);
         }
-        if self.found.decision.serves_stale_on(Some(head.status)) {
-            return self.serve(Outcome::Stale, Reason::OriginFailed);
+        if let Some(stale) = self.serve_stale(Some(head.status)) {
+            return Some(stale);
+        }
+        if let Some(standard) = self.cache.settings().policy.mode.standard() {
+            self.follow_change(standard, head);
         }
         match self.admit_head(head) {
             Err(refusal) if self.outcome() == Outcome::Miss => {
@@ -146,7 +150,7 @@ impl Fetch {
     /// there is one and the mode allows it.
     pub fn failed(&mut self) -> Option<Box<Hit>> {
         self.flight = None;
-        self.found.decision.serves_stale_on(None).then(|| self.serve(Outcome::Stale, Reason::OriginFailed))?
+        self.serve_stale(None)
     }
 
     /// Reports that part of the body arrived, which keeps other callers waiting for the rest.
@@ -187,15 +191,12 @@ impl Fetch {
 
         let redirected_here = engine.is_redirect_target(&address.url).then(|| address.url.clone());
         let variance = engine.keyer.variance(&self.request, &reply.head);
-        let now = engine.now();
+        let (request, now) = (self.request.without_body(&address.method), engine.now());
         let job = Job::new(address.key, reply.held_size(), self.flight.take(), move |engine| {
-            let admitted = engine.settings.policy.admit(&address.method, &address.url, &reply);
+            let admitted = engine.settings.policy.admit(&request, &address, &mut reply);
             let body = admitted.inspect_err(|refusal| engine.count("refused", refusal.name(), 1))?;
             engine.count("stored", Layer::Http.name(), 1);
             let wire_size = reply.wire_size();
-            if address.method != "HEAD" {
-                reply.head.describe_decoded(body.len());
-            }
             let mut entry = Entry::new(Layer::Http, &address, reply.head, body, now);
             let record = &mut entry.record;
             (record.variance, record.wire_size) = (variance, wire_size);
@@ -209,6 +210,29 @@ impl Fetch {
         }
         engine.submit(Arc::clone(&job));
         Verdict(Ok((self.cache.clone(), job)))
+    }
+
+    fn serve_stale(&mut self, status: Option<u16>) -> Option<Box<Hit>> {
+        let (engine, stored) = (&self.cache.engine, &self.found.stored.as_ref()?.record);
+        let stands_in = engine.settings.policy.serves_stale(
+            self.found.decision,
+            &self.request,
+            stored,
+            status,
+            engine.now(),
+        );
+        stands_in.then(|| self.serve(Outcome::Stale, Reason::OriginFailed))?
+    }
+
+    /// Drops what an unsafe request has made out of date; its reply may take the place of that.
+    fn follow_change(&mut self, standard: Standard, head: &Head) {
+        let engine = &self.cache.engine;
+        engine.invalidate(&self.request, Standard::invalidated(&self.request, head));
+        if self.reason() == Reason::Method && standard.also_answers_get(&self.request, head) {
+            self.found.address = engine.asker(&self.request.without_body("GET")).address;
+            self.found.address.is_widened = true;
+            self.found.decision.action = Action::Fetch;
+        }
     }
 
     fn conditions(&self) -> Headers {
@@ -239,7 +263,7 @@ impl Fetch {
             Outcome::Bypass if self.reason() == Reason::Rule => Err(Refusal::Rule),
             Outcome::Bypass => Err(Refusal::Request),
             _ if self.is_misaddressed => Err(Refusal::Identity),
-            _ => self.cache.settings().policy.admit_head(&self.found.address.url, head),
+            _ => self.cache.settings().policy.admit_head(&self.request, &self.found.address.url, head),
         }
     }
 

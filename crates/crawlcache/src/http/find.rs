@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache_core::identity::Replay;
-use crawlcache_core::{Action, Address, Decision, Entry, Reason, Request, Role};
+use crawlcache_core::standard::{self, Standard};
+use crawlcache_core::{Action, Address, Decision, Entry, Reason, Record, Request, Role};
+use url::Url;
 
 use super::sessions::Asker;
 use super::trail::Hop;
 use super::{Hit, Outcome};
 use crate::Location;
 use crate::engine::Engine;
-use crate::store::Read;
+use crate::store::{Change, Read};
+use crate::writer::Job;
 
 /// What is stored for a request, and what the policy makes of it.
 pub(crate) struct Found {
@@ -21,6 +24,11 @@ pub(crate) struct Found {
     pub(crate) decision: Decision,
     pub(super) asker: Asker,
     pub(super) replay: Replay,
+}
+
+/// A URL has one place for the last range of it that was fetched.
+fn range_address(whole: &Address) -> Address {
+    whole.with_part("range", "last".into())
 }
 
 impl Engine {
@@ -37,7 +45,7 @@ impl Engine {
     }
 
     pub(crate) fn find(&self, request: &Request, how: Read) -> Found {
-        let mut unreadable = false;
+        let (policy, mut unreadable) = (&self.settings.policy, false);
         let mut read = |address: &Address| {
             let stored = self.read(&address.key, how).inspect_err(|error| {
                 unreadable = true;
@@ -45,7 +53,7 @@ impl Engine {
             });
             let mut entry = stored.ok().flatten()?;
             address.echoes.restore(&mut entry.record.head.headers);
-            Some(entry)
+            policy.may_use(&entry.record).then_some(entry)
         };
         let variance = |entry: &Entry| self.keyer.variance(request, &entry.record.head);
 
@@ -56,16 +64,33 @@ impl Engine {
         // The first variant of a page has the plain address, and each other one lives next to it.
         if let Some(first) = stored.take_if(|entry| variance(entry) != entry.record.variance) {
             address = address.with_part("vary", format!("#{}", variance(&first).unwrap_or_default()));
-            stored = read(&address).filter(|entry| variance(entry) == entry.record.variance);
+            // In a strict mode, a variant must not outlive the invalidation of the first.
+            let is_current = |entry: &Entry| {
+                policy.mode.standard().is_none() || entry.record.checked_at >= first.record.stored_at
+            };
+            stored =
+                read(&address).filter(|entry| variance(entry) == entry.record.variance && is_current(entry));
         }
         if let Some(gained) = stored.as_ref().and_then(|entry| self.cookies_past(exchange, entry)) {
             address = address.with_part("gained cookies", gained);
             stored = read(&address).filter(|entry| self.cookies_past(exchange, entry).is_none());
         }
 
-        let policy = &self.settings.policy;
-        let record = stored.as_ref().map(|entry| &entry.record);
-        let mut decision = policy.decide(request, &address.url, record, self.now(), self.opened_at);
+        let decide = |address: &Address, stored: &Option<Entry>| {
+            policy.decide(
+                request,
+                &address.url,
+                stored.as_ref().map(|entry| &entry.record),
+                self.now(),
+                self.opened_at,
+            )
+        };
+        let mut decision = decide(&address, &stored);
+        if request.headers.get("range").is_some() && decision.action != Action::Serve {
+            address = range_address(&asker.address);
+            stored = read(&address).filter(|entry| variance(entry) == entry.record.variance);
+            decision = decide(&address, &stored);
+        }
         let replay = stored.as_ref().map(|entry| self.replay(exchange, entry)).unwrap_or_default();
         let is_login = replay.needs_origin || (policy.fetches_logins() && exchange.has_password());
         if is_login && decision.action != Action::Pass {
@@ -76,10 +101,27 @@ impl Engine {
         Found { address, stored, decision, asker, replay }
     }
 
+    /// Drops what is stored for the URLs that a request has changed.
+    pub(super) fn invalidate(self: &Arc<Self>, request: &Request, urls: Vec<Url>) {
+        for (url, method) in urls.iter().flat_map(|url| [(url, "GET"), (url, "HEAD")]) {
+            let address = self.asker(&Request { url: url.clone(), ..request.without_body(method) }).address;
+            for key in [address.key, range_address(&address).key] {
+                self.submit(Job::ready(Change::Delete(key), None));
+            }
+        }
+    }
+
     /// The stored reply, if the decision is to serve it.
     pub(super) fn serve_fresh(self: &Arc<Self>, request: &Request, found: &mut Found) -> Option<Box<Hit>> {
         let reason = (found.decision.action == Action::Serve).then_some(found.decision.reason)?;
-        self.serve(request, found, Outcome::Hit, reason, Duration::ZERO)
+        let is_stale = matches!(reason, Reason::StaleAccepted | Reason::StaleWhileRevalidate);
+        self.serve(
+            request,
+            found,
+            if is_stale { Outcome::Stale } else { Outcome::Hit },
+            reason,
+            Duration::ZERO,
+        )
     }
 
     /// Hands over the stored reply. `spent` is how long the origin was waited for all the same.
@@ -93,11 +135,7 @@ impl Engine {
     ) -> Option<Box<Hit>> {
         let mut entry = found.stored.take()?;
         let record = &mut entry.record;
-        self.count(outcome.name(), reason.name(), 1);
-        if outcome != Outcome::Stale {
-            self.count("saved", "bytes", record.wire_size);
-            self.count("saved", "microseconds", record.elapsed.saturating_sub(spent).as_micros() as u64);
-        }
+        self.count_served(record, outcome, reason, spent);
         found.replay.withhold(request, &mut record.head.headers);
         self.observe(self.exchange(request, &found.asker), &record.head, Some(record));
         self.note_visit(self.exchange(request, &found.asker), record.key);
@@ -107,11 +145,25 @@ impl Engine {
             is_permanent: false,
             displaced: None,
         });
-        if self.settings.policy.role == Role::Cache && record.head.is_copy_of(request) {
+        let (policy, now) = (&self.settings.policy, self.now());
+        if policy.mode.standard().is_some() && outcome != Outcome::Revalidated {
+            let age = Standard::age(record, now).as_secs();
+            record.head.headers.set("Age", age.to_string());
+        }
+        if policy.role == Role::Cache && record.head.is_copy_of(request) {
             (record.head.status, record.head.reason) = (304, "Not Modified".into());
             record.head.headers.remove("content-length");
             entry.body = Bytes::new();
         }
-        Some(Box::new(Hit { age: entry.record.age(self.now()), entry, outcome, reason }))
+        standard::cut_to_range(request, &mut entry);
+        Some(Box::new(Hit { age: entry.record.age(now), entry, outcome, reason }))
+    }
+
+    pub(super) fn count_served(&self, record: &Record, outcome: Outcome, reason: Reason, spent: Duration) {
+        self.count(outcome.name(), reason.name(), 1);
+        if outcome != Outcome::Stale {
+            self.count("saved", "bytes", record.wire_size);
+            self.count("saved", "microseconds", record.elapsed.saturating_sub(spent).as_micros() as u64);
+        }
     }
 }

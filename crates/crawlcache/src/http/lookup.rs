@@ -140,6 +140,28 @@ impl Cache {
         engine.serve_fresh(request, &mut engine.consider(request, Read { body: with_body, ..Read::SERVE }))
     }
 
+    /// Whether `hit` would also be the answer to `request` for the next `time`, unless the store
+    /// changes. A door may then keep it at hand, and report each use to [`Self::count_again`].
+    pub fn would_repeat(&self, request: &Request, hit: &Hit, time: Duration) -> bool {
+        let (engine, record) = (&self.engine, &hit.entry.record);
+        let later = engine.settings.policy.decide(
+            request,
+            &record.url,
+            Some(record),
+            engine.now() + time,
+            engine.opened_at,
+        );
+        hit.outcome == Outcome::Hit
+            && (later.action, later.reason) == (Action::Serve, hit.reason)
+            && request.headers.get("cookie").or(record.head.headers.get("set-cookie")).is_none()
+            && !record.head.is_redirect()
+    }
+
+    /// Counts a hit that a door has repeated.
+    pub fn count_again(&self, hit: &Hit) {
+        self.engine.count_served(&hit.entry.record, hit.outcome, hit.reason, Duration::ZERO);
+    }
+
     /// The entry stored for a request, fresh or not. It counts as no hit.
     pub fn stored(&self, request: &Request) -> Option<Entry> {
         self.engine.find(request, Read::INSPECT).stored

@@ -58,7 +58,7 @@ impl Engine {
     /// logged in with, and on the way to a login form those that someone else may hold.
     pub(super) fn without_foreign_sessions(&self, exchange: Exchange<'_>, is_form: bool) -> Option<Request> {
         let request = exchange.request;
-        let is_form = || request.method == "GET" && (is_form || identity::is_login_url(&request.url));
+        let is_form = || (is_form && request.method == "GET") || exchange.needs_own_session();
         let is_foreign = |cookie: &&Cookie| {
             cookie.is_anonymous_session()
                 && (self.is_claimed(cookie).unwrap_or(false)

@@ -1,0 +1,131 @@
+//! The words in which decisions are given.
+
+use crate::standard::Standard;
+
+crate::named_enum! {
+    /// When the origin is asked.
+    #[derive(Default)]
+    pub enum Mode {
+        /// Serve for the TTL, whatever the origin's caching headers say; then revalidate.
+        #[default]
+        Replay = "replay",
+        /// Serve any stored copy, and never touch the network.
+        Offline = "offline",
+        /// Revalidate every entry once in this run.
+        Refresh = "refresh",
+        /// Follow RFC 9111, as a private cache.
+        Rfc9111 = "rfc9111",
+        /// Follow RFC 9111, as a shared cache.
+        Rfc9111Shared = "rfc9111-shared",
+    }
+}
+
+impl Mode {
+    /// The standard's rules, if this mode follows them.
+    pub fn standard(self) -> Option<Standard> {
+        matches!(self, Self::Rfc9111 | Self::Rfc9111Shared)
+            .then_some(Standard { is_shared: self == Self::Rfc9111Shared })
+    }
+}
+
+crate::named_enum! {
+    /// Why a request was treated as it was.
+    pub enum Reason {
+        /// The stored copy is within its TTL.
+        Fresh = "fresh",
+        /// Offline, any stored copy will do.
+        Offline = "offline",
+        /// The origin confirmed the stored copy.
+        NotModified = "not-modified",
+        /// The origin failed, so the expired copy was served.
+        OriginFailed = "origin-failed",
+        /// Nothing is stored under this key.
+        Absent = "absent",
+        /// The stored copy is past its TTL.
+        Expired = "expired",
+        /// The mode or the request asks for a refresh.
+        Refresh = "refresh",
+        /// A retry never gets the stored copy.
+        Retry = "retry",
+        /// The stored copy is damaged, or the store cannot be read.
+        Unreadable = "unreadable",
+        /// The request asks to bypass the cache, or the cache is off.
+        Bypass = "bypass",
+        /// This method is not cached.
+        Method = "method",
+        /// The request is for a range, has a precondition or a streamed body, or is not HTTP.
+        Uncacheable = "uncacheable",
+        /// A rule says never to store this.
+        Rule = "rule",
+        /// The request is a login or its form, which the site has to see.
+        Login = "login",
+        /// The request's `max-stale` accepts the expired copy.
+        StaleAccepted = "stale-accepted",
+        /// The origin lets the expired copy be served while it is revalidated.
+        StaleWhileRevalidate = "stale-while-revalidate",
+    }
+}
+
+/// How much of the caching is ours to do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// All of it.
+    #[default]
+    Cache,
+    /// A framework's own cache revalidates, merges requests and handles failures. We keep its
+    /// replies, of any scheme and status, but for bans and server errors.
+    Storage,
+    /// Likewise, under a policy that knows which errors to keep.
+    StorageOfErrorsToo,
+}
+
+crate::named_enum! {
+    /// Why a reply was not stored.
+    pub enum Refusal {
+        /// Its status is an error that may pass, or is not a whole answer.
+        Status = "status",
+        /// Its body is shorter than its `Content-Length`.
+        CutShort = "cut-short",
+        /// Its body is not in the encoding that it names.
+        Undecodable = "undecodable",
+        /// Its body is over the limit.
+        TooLarge = "too-large",
+        /// It is an HTML page with nothing in it.
+        EmptyPage = "empty-page",
+        /// It is a bot challenge or block page.
+        Challenge = "challenge",
+        /// A rule says never to store it.
+        Rule = "rule",
+        /// The request was not one that is cached.
+        Request = "request",
+        /// Who was asking changed while the request was under way.
+        Identity = "identity",
+        /// The standard forbids storing it, and the mode is strict.
+        Standard = "standard",
+    }
+}
+
+crate::named_enum! {
+    /// What to do with a request.
+    pub enum Action {
+        /// Answer with the stored copy.
+        Serve = "serve",
+        /// Ask the origin whether the stored copy is still right.
+        Revalidate = "revalidate",
+        /// Ask the origin, and offer the reply to the cache.
+        Fetch = "fetch",
+        /// Ask the origin, and leave the cache out of it.
+        Pass = "pass",
+        /// Offline with nothing to serve.
+        Fail = "fail",
+    }
+}
+
+/// An action and its reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Decision {
+    /// What to do.
+    pub action: Action,
+    /// Why.
+    pub reason: Reason,
+}
