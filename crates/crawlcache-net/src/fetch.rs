@@ -1,22 +1,17 @@
 //! One request through the cache.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache::{
     Body, Cache, Digest, Fetch, Head, Hit, Lookup, Notes, OfflineMiss, Outcome, Reason, Refusal, Reply,
-    Request, Step,
+    Request,
 };
 use crawlcache_core::coding::{self, CodingError};
 use crawlcache_core::{challenge_vendor, units};
 
-use tokio::sync::Semaphore;
-
-use crate::{Oversize, Transport};
-
-/// How many calls wait on a remote store at once, each on a thread and a connection of its own.
-const MOST_LOOKUPS: usize = 32;
+use crate::{AsyncCache, Oversize, Transport};
 
 /// A whole reply, from the cache or from the origin.
 #[derive(Debug, Clone)]
@@ -104,24 +99,23 @@ pub enum FetchError {
 
 /// An HTTP client behind a cache.
 pub struct Fetcher {
-    cache: Cache,
+    cache: AsyncCache,
     transport: Transport,
     /// One for each overridden address, then the usual one. Making one reads the system's
     /// certificates, which a run that only hits never needs.
     clients: Vec<OnceLock<Result<reqwest::Client, String>>>,
-    lookups: Arc<Semaphore>,
 }
 
 impl Fetcher {
     /// A client that asks `cache` first.
     pub fn new(cache: Cache, transport: Transport) -> Self {
         let clients = (0..=transport.resolve.len()).map(|_| OnceLock::new()).collect();
-        Self { cache, transport, clients, lookups: Arc::new(Semaphore::new(MOST_LOOKUPS)) }
+        Self { cache: AsyncCache::new(cache), transport, clients }
     }
 
     /// Its cache.
     pub fn cache(&self) -> &Cache {
-        &self.cache
+        self.cache.inner()
     }
 
     /// Does something with the cache about `request`: on another thread if the store is remote, so
@@ -131,18 +125,7 @@ impl Fetcher {
         request: &Request,
         work: impl FnOnce(&Cache, &Request) -> T + Send + 'static,
     ) -> T {
-        if !self.cache.location().is_remote() {
-            return work(&self.cache, request);
-        }
-        let turn = Arc::clone(&self.lookups).acquire_owned().await;
-        let (cache, request) = (self.cache.clone(), request.clone());
-        let task = tokio::task::spawn_blocking(move || (work(&cache, &request), turn).0);
-        match task.await.map_err(|error| error.try_into_panic()) {
-            Ok(done) => done,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop this future.
-            Err(Err(_)) => std::future::pending().await,
-        }
+        self.cache.with(request, work).await
     }
 
     /// Answers one request; a redirect is an answer.
@@ -156,14 +139,10 @@ impl Fetcher {
         request: &Request,
         notes: impl FnOnce(&Head, &[u8]) -> Notes,
     ) -> Result<Fetched, FetchError> {
-        let mut waited = None;
-        let mut fetch = loop {
-            match self.with_cache(request, move |cache, request| cache.poll(request, waited)).await {
-                Step::Done(Lookup::Hit(hit)) => return Ok(hit.into()),
-                Step::Done(Lookup::Offline(miss)) => return Err(miss.into()),
-                Step::Done(Lookup::Fetch(fetch)) => break fetch,
-                Step::Wait(wait) => tokio::time::sleep(waited.insert(wait).pause()).await,
-            }
+        let mut fetch = match self.cache.lookup(request).await {
+            Lookup::Hit(hit) => return Ok(hit.into()),
+            Lookup::Offline(miss) => return Err(miss.into()),
+            Lookup::Fetch(fetch) => fetch,
         };
         let (mut head, response) = match self.send(request, &fetch).await {
             Ok(answer) => answer,
@@ -222,16 +201,7 @@ impl Fetcher {
             builder = builder.body(body);
         }
         let response = builder.send().await.map_err(|error| self.describe(&error))?;
-        let status = response.status();
-        let phrase =
-            response.extensions().get::<hyper::ext::ReasonPhrase>().map(|phrase| Bytes::from(phrase.clone()));
-        let head = Head {
-            status: status.as_u16(),
-            reason: phrase.unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into()),
-            version: format!("{:?}", response.version()).replace("HTTP/2.0", "HTTP/2"),
-            headers: response.headers().iter().collect(),
-        };
-        Ok((head, response))
+        Ok((head_of(&response), response))
     }
 
     /// The decoded body, and the bytes that it took to send.
@@ -241,7 +211,7 @@ impl Fetcher {
         mut response: reqwest::Response,
         fetch: &Fetch,
     ) -> Result<(Bytes, u64), FetchError> {
-        let limit = self.cache.settings().policy.max_body;
+        let limit = self.cache().settings().policy.max_body;
         let promised = response.content_length().unwrap_or_default();
         let mut wire = Vec::with_capacity(promised.min(1 << 20) as usize);
         let mut is_whole = false;
@@ -276,4 +246,16 @@ impl Fetcher {
 fn cause(error: &reqwest::Error) -> String {
     let chain = std::iter::successors(std::error::Error::source(error), |error| error.source());
     chain.last().map_or_else(|| "the request failed".into(), ToString::to_string)
+}
+
+pub(crate) fn head_of(response: &reqwest::Response) -> Head {
+    let status = response.status();
+    let phrase =
+        response.extensions().get::<hyper::ext::ReasonPhrase>().map(|phrase| Bytes::from(phrase.clone()));
+    Head {
+        status: status.as_u16(),
+        reason: phrase.unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into()),
+        version: format!("{:?}", response.version()).replace("HTTP/2.0", "HTTP/2"),
+        headers: response.headers().iter().collect(),
+    }
 }

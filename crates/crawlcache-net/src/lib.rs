@@ -13,13 +13,19 @@
 //! # }
 //! ```
 
+mod async_cache;
 pub mod crawl;
 mod fetch;
 mod llm;
+#[cfg(feature = "middleware")]
+pub mod middleware;
 mod oversize;
 mod profile;
+pub mod proxy;
+mod recording;
 mod transport;
 
+use async_cache::AsyncCache;
 pub use fetch::{FetchError, Fetched, Fetcher};
 pub use llm::Llm;
 pub use oversize::Oversize;

@@ -2,9 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crawlcache::Invalid;
+use rustls::crypto::CryptoProvider;
 use url::Url;
 
 /// Settings of the HTTP client.
@@ -50,9 +52,7 @@ impl Transport {
 
     /// A client, for everything or for the one host and port that `resolve` names.
     pub(crate) fn client(&self, resolve: Option<&Resolve>) -> reqwest::Result<reqwest::Client> {
-        // This fails only if the program has already chosen a provider.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no large C build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crypto_provider();
         let mut builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(self.timeout)
@@ -76,6 +76,14 @@ impl Transport {
         }
         builder.build()
     }
+}
+
+/// The program's TLS provider, which becomes ring unless it has chosen another.
+pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no large C build")]
+    let ring = rustls::crypto::ring::default_provider();
+    let _ = ring.clone().install_default();
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring))
 }
 
 /// `host:port:ip`: connect to this address for that host and port.

@@ -4,6 +4,7 @@ mod cache;
 mod crawl;
 mod extract;
 mod filter;
+mod proxy;
 mod request;
 pub(crate) mod siteone;
 mod text_file;
@@ -19,6 +20,7 @@ pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_pl
 pub(crate) use self::crawl::CrawlArgs;
 pub(crate) use self::extract::{ExtractArgs, Format, SelectorsCommand};
 pub(crate) use self::filter::FilterArgs;
+pub(crate) use self::proxy::ProxyArgs;
 pub(crate) use self::request::{OneRequest, RequestArgs};
 pub(crate) use self::text_file::read_text;
 
@@ -54,6 +56,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<SelectorsCommand>,
     },
+    /// Give any tool the cache, as an HTTP and HTTPS proxy
+    Proxy(Box<ProxyArgs>),
     /// List the stored replies
     Ls(LsArgs),
     /// Show what is stored for a URL

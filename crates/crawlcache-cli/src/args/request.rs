@@ -28,18 +28,8 @@ pub(crate) struct RequestArgs {
     /// The Accept-Encoding header [default: gzip, deflate, br]
     #[arg(long, value_name = "TEXT")]
     accept_encoding: Option<String>,
-    /// For crawl, the time for a whole request [default: 5]; otherwise the longest silence [default: 30]
-    #[arg(long, value_name = "SECONDS", value_parser = checked(parse_timeout))]
-    timeout: Option<Duration>,
-    /// host:port of an HTTP proxy, or an http, https, socks5 or socks5h URL
-    #[arg(long, value_parser = checked(Transport::parse_proxy))]
-    proxy: Option<Url>,
-    /// Connect to this address for that host and port (repeatable)
-    #[arg(long, value_name = "HOST:PORT:IP", value_delimiter = ',', value_parser = checked(str::parse::<Resolve>))]
-    resolve: Vec<Resolve>,
-    /// Do not check certificates
-    #[arg(long)]
-    accept_invalid_certs: bool,
+    #[command(flatten)]
+    transport: TransportArgs,
     #[command(flatten)]
     pub(crate) policy: PolicyArgs,
 }
@@ -62,12 +52,35 @@ impl RequestArgs {
             profile.set_basic_auth(credentials)?;
         }
         profile.add_header_lines(&self.header)?;
-        profile.resolve.clone_from(&self.resolve);
+        profile.resolve.clone_from(&self.transport.resolve);
         profile.control.partition = self.policy.partition();
         Ok(profile)
     }
 
     pub(crate) fn transport(&self, defaults: Transport) -> Transport {
+        self.transport.over(defaults)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Request")]
+pub(super) struct TransportArgs {
+    /// For crawl, the time for a whole request [default: 5]; otherwise the longest silence [default: 30; for proxy, 120]
+    #[arg(long, value_name = "SECONDS", value_parser = checked(parse_timeout))]
+    timeout: Option<Duration>,
+    /// Go through this proxy: host:port of an HTTP one, or an http, https, socks5 or socks5h URL
+    #[arg(long, value_parser = checked(Transport::parse_proxy))]
+    proxy: Option<Url>,
+    /// Connect to this address for that host and port (repeatable)
+    #[arg(long, value_name = "HOST:PORT:IP", value_delimiter = ',', value_parser = checked(str::parse::<Resolve>))]
+    resolve: Vec<Resolve>,
+    /// Do not check certificates
+    #[arg(long)]
+    accept_invalid_certs: bool,
+}
+
+impl TransportArgs {
+    pub(super) fn over(&self, defaults: Transport) -> Transport {
         Transport {
             timeout: self.timeout.unwrap_or(defaults.timeout),
             proxy: self.proxy.clone(),

@@ -1,0 +1,1 @@
+"""Runs the test definitions of https://github.com/http-tests/cache-tests through a proxy."""

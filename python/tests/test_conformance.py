@@ -1,0 +1,31 @@
+"""The strict modes against the public cache-tests suite, which is kept outside the project."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+
+import pytest
+from conformance.run import run_suite
+from proxies import Proxy
+
+USUAL_PLACE = Path(__file__).parents[3] / "shared/data/cache-tests/tests.json"
+SUITE = Path(os.environ.get("CACHE_TESTS", USUAL_PLACE))
+
+
+@pytest.mark.skipif(not SUITE.exists(), reason="set CACHE_TESTS to the suite's tests.json")
+@pytest.mark.parametrize(("mode", "required", "optimal"), [("rfc9111-shared", 150, 92), ("rfc9111", 137, 72)])
+def test_cache_tests(tmp_path, mode, required, optimal):
+    with Proxy(tmp_path / "cache", tmp_path / "ca", f"--mode={mode}") as proxy:
+        results = asyncio.run(run_suite(json.loads(SUITE.read_text()), proxy.port, mode.endswith("shared")))
+    passed = {}
+    for kind, tests in results.items():
+        failures = {name: why for name, why in tests.items() if why}
+        passed[kind] = len(tests) - len(failures)
+        print(
+            f"{mode}, {kind}: {passed[kind]} of {len(tests)}",
+            *failures.items() if kind != "check" else [],
+            sep="\n  ",
+        )
+    assert passed["required"] == required
+    assert passed["optimal"] >= optimal
