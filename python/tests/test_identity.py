@@ -82,6 +82,15 @@ def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):
     assert visitor.cookies() == {}
 
 
+def test_a_login_page_that_starts_its_session_by_a_redirect_never_loops(door, origin):
+    origin.answer = Shop(starts_session="redirect")
+    door().get(origin("/login"))
+    bob = door()
+    bob.get(origin())
+    assert "for bob" in log_in(bob, origin, "bob").text
+    assert "for ann" in log_in(door(), origin, "ann").text
+
+
 @pytest.mark.parametrize("place", ["cookie", "session"])
 def test_currencies_are_never_mixed_up(door, origin, place):
     origin.answer = Shop(keeps_currency=place)

@@ -44,6 +44,19 @@ impl Engine {
         Found { address: asker.address.clone(), stored: None, decision, asker, replay: Replay::default() }
     }
 
+    /// [`Self::consider`] for a request whose foreign sessions were taken out. A stored redirect would
+    /// hand it another such session, and send it round again.
+    pub(super) fn consider_stripped(&self, request: &Request) -> Found {
+        let mut found = self.consider(request, Read::SERVE);
+        let starts_session = found.stored.as_ref().map(|entry| &entry.record.head).is_some_and(|head| {
+            head.is_redirect() && !self.exchange(request, &found.asker).sessions_set_by(head).is_empty()
+        });
+        if starts_session && found.decision.action != Action::Pass {
+            found.decision = Decision { action: Action::Fetch, reason: Reason::Login };
+        }
+        found
+    }
+
     pub(crate) fn find(&self, request: &Request, how: Read) -> Found {
         let (policy, mut unreadable) = (&self.settings.policy, false);
         let mut read = |address: &Address| {

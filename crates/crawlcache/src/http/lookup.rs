@@ -88,7 +88,7 @@ impl Cache {
         if !matches!(found.decision.action, Action::Serve | Action::Fail) {
             let is_form = found.decision.reason == Reason::Login;
             stripped = engine.without_foreign_sessions(engine.exchange(request, &found.asker), is_form);
-            found = stripped.as_ref().map_or(found, |request| engine.consider(request, Read::SERVE));
+            found = stripped.as_ref().map_or(found, |request| engine.consider_stripped(request));
         }
         let request = stripped.as_ref().unwrap_or(request);
         let mut flight = None;
