@@ -21,11 +21,15 @@ class _AsyncRecording(common.AsyncRecording, httpx.AsyncByteStream): ...
 class _Cookies(common.QuickCookies, httpx.Cookies): ...
 
 
+class _Response(common.DecodedResponse, httpx.Response): ...
+
+
 class CacheTransport(common.SyncTransport, httpx.BaseTransport):
     """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
 
     _library = httpx
     _offline_miss = OfflineMiss
+    _decoded_response = _Response
     _recording = _SyncRecording
     _default_transport = httpx.HTTPTransport
 
@@ -35,6 +39,7 @@ class AsyncCacheTransport(common.AsyncTransport, httpx.AsyncBaseTransport):
 
     _library = httpx
     _offline_miss = OfflineMiss
+    _decoded_response = _Response
     _recording = _AsyncRecording
     _default_transport = httpx.AsyncHTTPTransport
 

@@ -21,11 +21,15 @@ class _AsyncRecording(common.AsyncRecording, httpx2.AsyncByteStream): ...
 class _Cookies(common.QuickCookies, httpx2.Cookies): ...
 
 
+class _Response(common.DecodedResponse, httpx2.Response): ...
+
+
 class CacheTransport(common.SyncTransport, httpx2.BaseTransport):
     """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
 
     _library = httpx2
     _offline_miss = OfflineMiss
+    _decoded_response = _Response
     _recording = _SyncRecording
     _default_transport = httpx2.HTTPTransport
 
@@ -35,6 +39,7 @@ class AsyncCacheTransport(common.AsyncTransport, httpx2.AsyncBaseTransport):
 
     _library = httpx2
     _offline_miss = OfflineMiss
+    _decoded_response = _Response
     _recording = _AsyncRecording
     _default_transport = httpx2.AsyncHTTPTransport
 

@@ -54,6 +54,7 @@ class AsyncRecording(Recording):
 class Transport:
     _library: Any
     _recording: ClassVar[type[Recording]]
+    _decoded_response: ClassVar[type]
     _offline_miss: ClassVar[type[Exception]]
     _default_transport: ClassVar[type]
 
@@ -101,9 +102,8 @@ class Transport:
 
     def _replay(self, hit: Hit) -> Any:
         extensions = {"http_version": hit.version.encode(), "reason_phrase": hit.reason.encode("latin-1")}
-        response = self._library.Response(
-            hit.status, stream=self._library.ByteStream(hit.body), extensions=extensions
-        )
+        kind = self._library.Response if hit.header("content-encoding") else self._decoded_response
+        response = kind(hit.status, stream=self._library.ByteStream(hit.body), extensions=extensions)
         response.headers._list = [(name, name.lower(), value) for name, value in hit.headers]
         mark(response, hit)
         return response
@@ -203,3 +203,30 @@ class QuickCookies:
     def extract_cookies(self, response: Any) -> None:
         if any(line[1].startswith(b"set-cookie") for line in response.headers._list):
             super().extract_cookies(response)  # type: ignore[misc]
+
+
+class DecodedResponse:
+    """A hit needs none of the decoders and chunkers that httpx reads a body through."""
+
+    stream: Any
+    is_closed: bool
+
+    def read(self) -> Any:
+        if self._takes_stream():
+            self._keep(b"".join(self.stream))
+            self.stream.close()
+        return super().read()  # type: ignore[misc]
+
+    async def aread(self) -> Any:
+        if self._takes_stream():
+            self._keep(b"".join([chunk async for chunk in self.stream]))
+            await self.stream.aclose()
+        return await super().aread()  # type: ignore[misc]
+
+    def _takes_stream(self) -> bool:
+        return not (self.is_closed or self.is_stream_consumed)
+
+    def _keep(self, content: bytes) -> None:
+        self._content, self._num_bytes_downloaded = content, len(content)
+        self.is_stream_consumed: bool = True
+        self.is_closed = True

@@ -1,6 +1,7 @@
 """Each library keeps its own features behind the cache."""
 
 import pickle
+import random
 import ssl
 import subprocess
 
@@ -52,6 +53,59 @@ def test_requests_hits_have_hooks_raw_cookies_and_pickle(tmp_path, origin):
     )
     assert (hits[1].raw.read(), hits[1].raw.status, hit.raw.read()) == ("é".encode(), 200, b"")
     assert pickle.loads(pickle.dumps(hits[0])).from_cache
+
+
+URL_PARTS = [
+    ["http://"] * 4 + ["https://", "HTTP://", " http://", "http://ann:pw@"],
+    ["site.test"] * 6 + ["Site.test", "127.0.0.1", "[::1]", "bücher.test", ".test", ""],
+    [""] * 6 + [":80", ":0", ":080", ":65535", ":70000", ":"],
+    *[["", "/", "/a", "/b.html", "/a_~-=,+:@"] * 3 + ["/.", "/..", "/%7e", "/é", "/a b", ";x", "\n"]] * 3,
+    ["", "?a=1&b=/2"] * 4 + ["?", "?a=%41", "?a[]=1", "#top", "#"],
+]
+
+
+def test_requests_are_prepared_as_a_plain_session_would(tmp_path, monkeypatch):
+    def outcome(session, settings, arguments):
+        vars(session).update(settings)
+        try:
+            prepared = session.prepare_request(requests.Request(**arguments))
+        except ValueError as error:
+            return type(error)
+        return vars(prepared) | {"headers": list(prepared.headers.items())}
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("NETRC", raising=False)
+    chance, sessions = random.Random(1), [CachedSession("memory:"), requests.Session()]
+    jar = requests.cookies.cookiejar_from_dict
+    for number in range(3000):
+        if number == 1500:
+            (tmp_path / ".netrc").write_text("machine site.test login bob password pw")
+        options = {
+            "params": [{}] * 4 + [{"q": "a b"}],
+            "auth": [None] * 4 + [("cy", "pw"), ()],
+            "hooks": [{"response": []}] * 2 + [{"response": [print]}, {"response": [repr]}],
+            "cookies": [jar({})] * 2 + [jar({"a": "1"})],
+            "headers": [{}, {"A": "1", "b": b"2"}, {"a": None, "B": "3"}] * 3 + [{"a": "\n"}, {"a": [1]}],
+        }
+        settings, arguments = ({name: chance.choice(all) for name, all in options.items()} for _ in "12")
+        settings["headers"] = requests.structures.CaseInsensitiveDict(settings["headers"])
+        settings["trust_env"] = chance.random() < 0.8
+        arguments["method"] = chance.choice(["GET", "GET", "HEAD", "POST"])
+        arguments["url"] = "".join(map(chance.choice, URL_PARTS))
+        ours, plain = (outcome(session, settings, arguments) for session in sessions)
+        assert ours == plain or {type(ours), type(plain)} == {type}, (settings, arguments)
+
+
+def test_an_httpx_hit_ends_as_a_miss_does(tmp_path, origin):
+    client = crawlcache.httpx.CachedClient(tmp_path)
+    for response in [client.get(origin()), client.get(origin())]:
+        assert response.is_closed and response.is_stream_consumed and response.elapsed
+        assert (response.num_bytes_downloaded, list(response.iter_text())) == (5, ["GET /"])
+        assert pickle.loads(pickle.dumps(response)).read() == b"GET /"
+    with client.stream("GET", origin()) as unread:
+        assert unread.from_cache
+    with pytest.raises(httpx.StreamClosed):
+        unread.read()
 
 
 def test_credentials_added_behind_the_cache_are_not_stored_as_anonymous(tmp_path, origin):

@@ -7,6 +7,7 @@ import requests
 
 from ..door import Door, control, take_control
 from .adapter import CacheAdapter, OfflineMiss
+from .preparing import prepare
 
 if TYPE_CHECKING:
     from requests.adapters import BaseAdapter
@@ -42,6 +43,9 @@ class CachedSession(requests.Session):
     def get_adapter(self, url: str) -> BaseAdapter:
         adapter = super().get_adapter(url)
         return adapter if isinstance(adapter, CacheAdapter) else CacheAdapter.behind(self._door, adapter)
+
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        return prepare(self, request) or super().prepare_request(request)
 
     def request(self, method: str, url: Any, *args: Any, **kwargs: Any) -> CachedResponse:
         response: Any
