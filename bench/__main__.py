@@ -1,7 +1,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote"]
+BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores"]
 
 names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):

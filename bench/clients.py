@@ -17,7 +17,7 @@ import hishel.httpx
 import requests
 import requests_cache
 from scrapy import Request, Spider
-from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares import httpcompression
 from scrapy.http import Response
 from scrapy.responsetypes import responsetypes
 from scrapy.utils.misc import load_object
@@ -28,7 +28,7 @@ import crawlcache
 from .measure import beside, cost_of, print_table
 from .sites import POSTGRESQL, PYTHON, serve
 
-ROUNDS = 5
+ROUNDS = 3
 STORAGES = {
     "ours": {"HTTPCACHE_STORAGE": "crawlcache.scrapy.CacheStorage"},
     "Filesystem": {"HTTPCACHE_STORAGE": "scrapy.extensions.httpcache.FilesystemCacheStorage"},
@@ -121,6 +121,12 @@ def downloaded(urls: Sequence[str]) -> list[tuple[Request, Response]]:
     return pairs
 
 
+def inline_decoder(crawler: Any) -> Any:
+    """Scrapy sends larger bodies to a thread, which would add to the peers' costs alone."""
+    httpcompression._THREAD_DECODE_MIN_SIZE = sys.maxsize
+    return httpcompression.HttpCompressionMiddleware.from_crawler(crawler)
+
+
 def storage_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
     pairs = downloaded(urls)
 
@@ -147,7 +153,7 @@ def storage_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
 
     def reading(name: str) -> Callable[[], object]:
         storage, spider = opened(name, "0")
-        decoder = HttpCompressionMiddleware.from_crawler(spider.crawler)
+        decoder = inline_decoder(spider.crawler)
 
         async def read() -> None:
             for request, _ in pairs:
