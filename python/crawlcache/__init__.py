@@ -9,6 +9,7 @@ from types import ModuleType
 
 from ._native import Entry, __version__
 from .cache import Cache, CacheLike, Explanation, Stats
+from .changes import Changes, Diff
 from .door import CacheInfo, control
 from .errors import Error, OfflineMiss, OpenError, SettingError
 
@@ -16,6 +17,8 @@ __all__ = [
     "Cache",
     "CacheInfo",
     "CacheLike",
+    "Changes",
+    "Diff",
     "Entry",
     "Error",
     "Explanation",

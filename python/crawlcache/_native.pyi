@@ -3,7 +3,19 @@ from typing import Any, TypeAlias, final
 
 from typing_extensions import Self
 
-__all__ = ["Cache", "Door", "Entries", "Entry", "Fetch", "Hit", "Wait", "__version__", "run_command"]
+__all__ = [
+    "Cache",
+    "Door",
+    "Entries",
+    "Entry",
+    "Fetch",
+    "Hit",
+    "Wait",
+    "__version__",
+    "changes",
+    "diff",
+    "run_command",
+]
 __version__: str
 
 _Headers: TypeAlias = Iterable[tuple[Any, Any]] | dict[Any, Any]
@@ -11,6 +23,8 @@ _Headers: TypeAlias = Iterable[tuple[Any, Any]] | dict[Any, Any]
 _Request: TypeAlias = tuple[str, str, _Headers, bytes | None, dict[str, Any] | None]
 _Info: TypeAlias = tuple[str, str, float, str, str]
 
+def changes(cache: Cache, url: str | None, view: dict[str, Any], crawl: dict[str, Any]) -> str: ...
+def diff(cache: Cache, url: str, view: dict[str, Any], source: bool) -> tuple[str, str]: ...
 def run_command(arguments: list[str]) -> int: ...
 
 @final

@@ -10,6 +10,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _native
+from .changes import Changes, Diff
 from .errors import SettingError
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from typing_extensions import Self, Unpack
+
+    from .changes import CrawlOptions, Names
 
     Duration: TypeAlias = float | str | timedelta
 
@@ -118,6 +121,33 @@ class Cache:
     def explain(self, url: str, **request: Unpack[RequestParts]) -> Explanation:
         """Why a request would hit or miss."""
         return Explanation(*self._native.explain(_request(url, {**request})))
+
+    def changes(
+        self,
+        url: str | None = None,
+        *,
+        selector: Names = (),
+        exclude: Names = (),
+        ignore_fields: Names = (),
+        **crawl: Unpack[CrawlOptions],
+    ) -> Changes:
+        """Crawls from `url`, and compares that with the crawl before. Without a URL nothing is fetched:
+        the last two crawls from each start URL are compared."""
+        view = {"selector": selector, "exclude": exclude, "ignore_fields": ignore_fields}
+        return Changes.parse(_native.changes(self._native, url, view, {**crawl}))
+
+    def diff(
+        self,
+        url: str,
+        *,
+        selector: Names = (),
+        exclude: Names = (),
+        ignore_fields: Names = (),
+        source: bool = False,
+    ) -> Diff:
+        """How a stored page differs from its earlier version."""
+        view = {"selector": selector, "exclude": exclude, "ignore_fields": ignore_fields}
+        return Diff.parse(*_native.diff(self._native, url, view, source))
 
     def reject(self, page: Any, **request: Unpack[RequestParts]) -> bool:
         """Drops a bad page and the redirects that led to it. Takes an adapter's response, an entry or a

@@ -15,6 +15,7 @@ use crate::args::{Cli, Command};
 mod exit {
     pub(crate) const FINE: u8 = 0;
     pub(crate) const FAILED: u8 = 1;
+    pub(crate) const CHANGED: u8 = 2;
     pub(crate) const NO_PAGE: u8 = 3;
     pub(crate) const BAD_SETTING: u8 = 101;
     pub(crate) const INTERRUPTED: u8 = 130;
@@ -54,6 +55,8 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Command::Ls(args) => commands::list::ls(&common, &args, out),
         Command::Show(args) => commands::list::show(&common, &args, out),
         Command::Explain(args) => commands::explain::run(&common, &args, out),
+        Command::Changes(args) => commands::changes::changes(&common, &args, out),
+        Command::Diff(args) => commands::changes::diff(&common, &args, out),
         Command::Stats => commands::stats::run(&common, out),
         Command::Rm(args) => commands::upkeep::rm(&common, &args, out),
         Command::Gc(args) => commands::upkeep::gc(&common, &args, out),

@@ -38,6 +38,17 @@ pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
+/// JSON, with the control characters escaped that JSON itself lets through.
+pub(crate) fn json(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |character: char| character != '\n' && steers_terminal(character);
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|each| if is_unsafe(each) { format!("\\u{:04x}", each as u32) } else { each.into() })
+        .collect()
+}
+
 pub(crate) fn print_json(out: &mut dyn Write, value: &serde_json::Value) -> io::Result<()> {
-    writeln!(out, "{value:#}")
+    writeln!(out, "{}", json(&format!("{value:#}")))
 }

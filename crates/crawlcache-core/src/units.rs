@@ -1,6 +1,6 @@
 //! Durations and sizes as users type them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::Invalid;
 
@@ -40,4 +40,9 @@ pub fn show_duration(duration: Duration) -> String {
         Some((length, unit)) => format!("{}{unit}", (seconds / length * 10.0).floor() / 10.0),
         None => format!("{}ms", duration.as_millis()),
     }
+}
+
+/// A time in UTC, such as `2027-01-04T09:30:00Z`.
+pub fn show_time(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map(|time| format!("{time:.0}")).unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache::{
-    Body, Cache, Digest, Fetch, Head, Hit, Lookup, Notes, OfflineMiss, Outcome, Reason, Refusal, Reply,
+    Body, Cache, Digest, Fetch, Head, Hit, Key, Lookup, Notes, OfflineMiss, Outcome, Reason, Refusal, Reply,
     Request,
 };
 use crawlcache_core::coding::{self, CodingError};
@@ -16,6 +16,8 @@ use crate::{AsyncCache, Oversize, Transport};
 /// A whole reply, from the cache or from the origin.
 #[derive(Debug, Clone)]
 pub struct Fetched {
+    /// Where it is stored, or would be.
+    pub key: Key,
     /// Status and headers, which describe the decoded body.
     pub head: Head,
     /// The decoded body. It is empty in a hit that was asked for without one.
@@ -45,6 +47,7 @@ impl From<Box<Hit>> for Fetched {
         let Hit { entry, outcome, reason, age } = *hit;
         let record = entry.record;
         Self {
+            key: record.key,
             head: record.head,
             body: entry.body,
             size: record.body_size,
@@ -163,12 +166,13 @@ impl Fetcher {
             head.describe_decoded(body.len());
         }
         let (outcome, reason, elapsed) = (fetch.outcome(), fetch.reason(), fetch.elapsed());
-        let notes = notes(&head, &body);
+        let (key, notes) = (fetch.address().key, notes(&head, &body));
         let decoded = Body::Decoded { bytes: body.clone(), wire_size };
         let verdict = fetch.store(Reply { head: head.clone(), body: decoded, elapsed, notes: notes.clone() });
         let digest = verdict.entry().map_or_else(|_| Digest::of(&body), |entry| entry.record.body_digest);
         let (size, refusal) = (body.len() as u64, verdict.get().err());
         Ok(Fetched {
+            key,
             head,
             body,
             size,

@@ -40,6 +40,11 @@ impl Default for Transport {
 }
 
 impl Transport {
+    /// A crawl's defaults: five seconds for a whole request.
+    pub fn for_crawl() -> Self {
+        Self { timeout: Duration::from_secs(5), timeout_is_total: true, ..Self::default() }
+    }
+
     /// Parses `host:port`, or a URL with the scheme http, https, socks5 or socks5h.
     pub fn parse_proxy(text: &str) -> Result<Url, Invalid> {
         let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };

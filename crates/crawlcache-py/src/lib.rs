@@ -2,6 +2,7 @@
 //! only user, and `_native.pyi` describes it.
 
 mod cache;
+mod changes;
 mod convert;
 mod door;
 mod entry;
@@ -24,6 +25,8 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(changes::changes, module)?)?;
+    module.add_function(wrap_pyfunction!(changes::diff, module)?)?;
     module.add_class::<cache::Cache>()?;
     module.add_class::<door::Door>()?;
     module.add_class::<door::Wait>()?;

@@ -41,7 +41,7 @@ impl<'py> Given<'py> {
         self.take("True or False")
     }
 
-    fn check<T>(&self, parsed: Result<T, crawlcache::Invalid>) -> PyResult<T> {
+    pub(crate) fn check<T>(&self, parsed: Result<T, crawlcache::Invalid>) -> PyResult<T> {
         parsed.map_err(|error| wrong(&self.name, error))
     }
 
@@ -50,7 +50,7 @@ impl<'py> Given<'py> {
     }
 
     /// One value, or a collection of them.
-    fn each<T>(&self, read: impl Fn(&Self) -> PyResult<T>) -> PyResult<Vec<T>> {
+    pub(crate) fn each<T>(&self, read: impl Fn(&Self) -> PyResult<T>) -> PyResult<Vec<T>> {
         match self.value.try_iter() {
             Ok(values) if !self.value.is_instance_of::<PyString>() => {
                 values.map(|value| read(&Self { name: self.name.clone(), value: value? })).collect()
@@ -73,7 +73,7 @@ impl<'py> Given<'py> {
         }
     }
 
-    fn duration(&self) -> PyResult<Duration> {
+    pub(crate) fn duration(&self) -> PyResult<Duration> {
         self.check(parse_duration(&self.spelled("seconds, a timedelta or text such as '7d'")?))
     }
 

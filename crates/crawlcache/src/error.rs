@@ -15,6 +15,9 @@ pub enum Error {
         /// The cause.
         why: String,
     },
+    /// What was asked for is not in the cache.
+    #[error("{0}")]
+    Absent(String),
     /// One entry is damaged.
     #[error("a stored entry is damaged: {0}")]
     DamagedEntry(#[from] Damage),

@@ -7,7 +7,7 @@ use crawlcache_core::{Damage, Digest, Entry, Headers, Key, Layer, Record, UrlPat
 use url::Url;
 
 use crate::store::{Change, Damaged, Listed, Read, Scan, Site};
-use crate::{Cache, Counts, Error, Filter};
+use crate::{Cache, Counts, Error, Filter, Location};
 
 /// What a cache holds, and what it has saved.
 #[derive(Debug, Clone, Default)]
@@ -80,6 +80,16 @@ impl Cache {
             Ok(Err(_)) => None,
             Err(error) => Some(Err(error)),
         })
+    }
+
+    /// The records of the replies for exactly this URL.
+    pub fn records_for(&self, url: &Url) -> Result<Vec<Record>, Error> {
+        let (url, is_sorted) = (self.stored_url(url), matches!(self.location(), Location::Folder(_)));
+        let records =
+            self.list(Layer::Http, vec![url.clone()]).filter_map(|listed| listed.map(Result::ok).transpose());
+        let is_it = |record: &Result<Record, Error>| record.as_ref().map_or(true, |record| record.url == url);
+        // In a folder they come before all the URLs that only start like it.
+        records.take_while(|record| !is_sorted || is_it(record)).filter(is_it).collect()
     }
 
     /// The entry with this key.

@@ -27,6 +27,7 @@
 //! warning.
 
 mod cache;
+pub mod changes;
 mod counters;
 mod crawls;
 mod engine;
@@ -50,7 +51,7 @@ pub use crawlcache_core::{
     Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
     Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UrlPattern,
 };
-pub use crawls::{Crawl, Visit};
+pub use crawls::{Check, Crawl, LINKS_NOTE, Seen, Visit};
 pub use error::Error;
 pub use explain::{Difference, Explanation};
 pub use filter::Filter;

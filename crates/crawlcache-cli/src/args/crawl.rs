@@ -8,7 +8,7 @@ use crawlcache::{Invalid, UrlPattern};
 use crawlcache_core::parse_url;
 use crawlcache_core::units::parse_size;
 use crawlcache_html::LinkKind;
-use crawlcache_net::crawl::{Plan, Scope, parse_filter};
+use crawlcache_net::crawl::{Plan, Scope, parse_filter, parse_rate};
 use url::Url;
 
 use super::text_file::{read_lines, unquote};
@@ -127,13 +127,11 @@ struct LimitArgs {
     max_html_size: u64,
 }
 
-fn parse_rate(text: &str) -> Result<Duration, Invalid> {
-    let rate = text.trim().parse::<f64>().ok().filter(|rate| *rate >= 0.000_01);
-    rate.map(|rate| Duration::from_secs_f64(1.0 / rate))
-        .ok_or_else(|| Invalid::new("rate", text, "use a number above 0, such as 10 or 0.5"))
-}
-
 impl CrawlArgs {
+    pub(crate) fn has_start(&self) -> bool {
+        self.url.is_some() || !self.urls.is_empty() || self.url_list.is_some()
+    }
+
     pub(crate) fn plan(&self) -> Result<Plan, Invalid> {
         let listed = self.url_list.as_deref().map(read_url_list).transpose()?.unwrap_or_default();
         let mut urls = self.url.iter().chain(&self.urls).cloned().chain(listed);

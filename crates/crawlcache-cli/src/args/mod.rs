@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cache;
+mod changes;
 mod crawl;
 mod extract;
 mod filter;
@@ -17,6 +18,7 @@ use crawlcache::Invalid;
 use url::Url;
 
 pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_placeholders};
+pub(crate) use self::changes::{ChangesArgs, DiffArgs};
 pub(crate) use self::crawl::CrawlArgs;
 pub(crate) use self::extract::{ExtractArgs, Format, SelectorsCommand};
 pub(crate) use self::filter::FilterArgs;
@@ -64,6 +66,10 @@ pub(crate) enum Command {
     Show(ShowArgs),
     /// Say why a request would hit or miss
     Explain(Box<OneRequest>),
+    /// List the pages that are new, changed and gone since the crawl before
+    Changes(Box<ChangesArgs>),
+    /// Show how a page changed, word by word
+    Diff(Box<DiffArgs>),
     /// Show what the cache holds and what it has saved
     Stats,
     /// Remove stored replies

@@ -23,14 +23,11 @@ const MOST_PROBLEMS_SHOWN: usize = 100;
 pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let plan = args.plan()?;
     let start = plan.profile.start();
-    let json_path = output_path(args.output_json_file.as_deref(), start)?;
-    let text_path = output_path(args.output_text_file.as_deref(), start)?;
+    let files = OutputFiles::new(args, Some(start))?;
     let cache = common.open(args.storage.apply(args.request.policy.settings()), Some(start))?;
-    let whole_request =
-        Transport { timeout: Duration::from_secs(5), timeout_is_total: true, ..Transport::default() };
-    let fetcher = Fetcher::new(cache.clone(), args.request.transport(whole_request));
+    let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
 
-    let mut json = (common.wants_json() || json_path.is_some()).then(JsonReport::default);
+    let mut json = (common.wants_json() || files.json.is_some()).then(JsonReport::default);
     let mut pages_found = 0;
     let report = crawl_showing_progress(&fetcher, &plan, args.hide_progress_bar, |page| {
         pages_found += usize::from(
@@ -43,12 +40,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     let counts = cache.counts();
     let text = summary(&report, &counts);
     let json = json.map(|json| json.finish(&report, &counts)).unwrap_or_default();
-    for (path, content) in [(json_path, &json), (text_path, &text)] {
-        path.map(|path| {
-            fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))
-        })
-        .transpose()?;
-    }
+    files.write(&json, &text)?;
     if common.wants_json() {
         text.lines().for_each(terminal::say);
     }
@@ -60,10 +52,31 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     })
 }
 
+/// Where the output goes besides standard output.
+pub(super) struct OutputFiles {
+    json: Option<PathBuf>,
+    text: Option<PathBuf>,
+}
+
+impl OutputFiles {
+    pub(super) fn new(args: &CrawlArgs, start: Option<&Url>) -> Result<Self, Invalid> {
+        let json = output_path(args.output_json_file.as_deref(), start)?;
+        Ok(Self { json, text: output_path(args.output_text_file.as_deref(), start)? })
+    }
+
+    pub(super) fn write(&self, json: &str, text: &str) -> anyhow::Result<()> {
+        for (path, content) in [(&self.json, json), (&self.text, text)] {
+            let Some(path) = path else { continue };
+            fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+}
+
 /// Makes sure now that the file can be written later, without emptying it.
-fn output_path(path: Option<&str>, start: &Url) -> Result<Option<PathBuf>, Invalid> {
+fn output_path(path: Option<&str>, start: Option<&Url>) -> Result<Option<PathBuf>, Invalid> {
     let Some(text) = path.filter(|path| !path.is_empty()) else { return Ok(None) };
-    let path = PathBuf::from(expand_placeholders(text, Some(start))?);
+    let path = PathBuf::from(expand_placeholders(text, start)?);
     let opened = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)

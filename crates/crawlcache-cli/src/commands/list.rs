@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use anyhow::bail;
-use crawlcache::{Cache, Filter, Headers, Record, Settings};
+use crawlcache::{Cache, Headers, Record, Settings};
 use crawlcache_core::Media;
-use crawlcache_core::units::{show_duration, show_size};
+use crawlcache_core::units::{show_duration, show_size, show_time};
 use crawlcache_html::decode_text;
 use serde_json::{Value, json};
 
@@ -22,7 +22,8 @@ pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow:
     if common.wants_json() {
         write!(out, "[")?;
         for (index, record) in records.enumerate() {
-            write!(out, "{}\n{}", if index == 0 { "" } else { "," }, record_json(&record?, now))?;
+            let record = record_json(&record?, now).to_string();
+            write!(out, "{}\n{}", if index == 0 { "" } else { "," }, terminal::json(&record))?;
         }
         writeln!(out, "\n]")?;
         return Ok(exit::FINE);
@@ -45,10 +46,7 @@ pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow:
 pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let cache =
         common.open_existing(Settings { key: args.key.rules(), ..Settings::default() }, Some(&args.url))?;
-    let url = cache.stored_url(&args.url);
-    let mut records: Vec<Record> =
-        cache.records(&Filter { url: Some(url.parse()?), ..Filter::default() }).collect::<Result<_, _>>()?;
-    records.retain(|record| record.url == url);
+    let (url, records) = (cache.stored_url(&args.url), cache.records_for(&args.url)?);
     if records.is_empty() {
         bail!("nothing is stored for {url}; `crawlcache explain` looks for the nearest entry");
     }
@@ -62,10 +60,6 @@ pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> any
         write!(out, "{}", entries.join("\n"))?;
     }
     Ok(exit::FINE)
-}
-
-fn timestamp(time: SystemTime) -> String {
-    jiff::Timestamp::try_from(time).map(|time| format!("{time:.0}")).unwrap_or_default()
 }
 
 pub(super) fn headers_json(headers: &Headers) -> Value {
@@ -83,8 +77,8 @@ pub(super) fn record_json(record: &Record, now: SystemTime) -> Value {
         "content_type": record.head.media_type().essence(),
         "size": record.body_size,
         "age": record.age(now).as_secs_f64(),
-        "stored_at": timestamp(record.stored_at),
-        "checked_at": timestamp(record.checked_at),
+        "stored_at": show_time(record.stored_at),
+        "checked_at": show_time(record.checked_at),
         "private": record.private,
         "key": record.key.to_string(),
         "key_parts": record.parts.iter().map(|part| (part.name.clone(), part.value.clone())).collect::<Value>(),
@@ -104,10 +98,10 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
     let head = &record.head;
     let mut lines = vec![format!("{} {}", record.method, record.url), format!("key       {}", record.key)];
     lines.extend(record.parts.iter().map(|part| format!("          {}: {}", part.name, part.value)));
-    lines.push(format!("stored    {}", timestamp(record.stored_at)));
+    lines.push(format!("stored    {}", show_time(record.stored_at)));
     lines.push(format!(
         "checked   {} ({} ago)",
-        timestamp(record.checked_at),
+        show_time(record.checked_at),
         show_duration(record.age(SystemTime::now()))
     ));
     let (size, wire_size) = (show_size(record.body_size), show_size(record.wire_size));
@@ -115,7 +109,7 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
     for earlier in cache.history(&record.key)? {
         lines.push(format!(
             "earlier   {}, {}",
-            timestamp(earlier.record.stored_at),
+            show_time(earlier.record.stored_at),
             show_size(earlier.record.body_size)
         ));
     }

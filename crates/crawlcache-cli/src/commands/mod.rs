@@ -1,5 +1,6 @@
 //! One module for each command, or pair of them. Each returns the exit code.
 
+pub(crate) mod changes;
 pub(crate) mod crawl;
 mod crawl_json;
 pub(crate) mod demo;

@@ -1,6 +1,7 @@
 //! Tests that run the real command against real and scripted sites on loopback.
 
 mod bad_input;
+mod changes;
 mod commands;
 mod crawl;
 mod extract;

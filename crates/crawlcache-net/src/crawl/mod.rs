@@ -8,19 +8,22 @@ mod pace;
 mod robots;
 mod scope;
 mod visit;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use crawlcache::{Crawl, Digest, Head, Outcome, Visit};
+use crawlcache::{Check, Crawl, Head, Outcome, Seen, Visit};
 use crawlcache_html::LinkKind;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use url::Url;
 
 use self::frontier::Frontier;
+pub use self::pace::parse_rate;
 pub use self::scope::{Scope, parse_filter};
 use self::visit::{Crawler, Visited};
+pub use self::watch::{changes_since, refreshing};
 use crate::{Fetcher, Profile};
 
 /// What to crawl, and how hard.
@@ -102,8 +105,8 @@ pub struct Answer {
     pub head: Head,
     /// The length of the decoded body.
     pub size: u64,
-    /// Its digest.
-    pub digest: Digest,
+    /// What the record of the crawl keeps of it.
+    pub seen: Seen,
     /// Where it came from.
     pub outcome: Outcome,
     /// How long the download took, now or when it was stored.
@@ -176,7 +179,7 @@ pub async fn crawl(
     let mut visits = Vec::new();
 
     let work = async {
-        let mut running = FuturesOrdered::new();
+        let (mut running, mut done) = (FuturesOrdered::new(), 0_u64);
         loop {
             running.extend(frontier.take_new().map(|task| crawler.visit(task)));
             let Some(Visited { task, page, links }) = running.next().await else { break };
@@ -195,14 +198,20 @@ pub async fn crawl(
                 Some(answer) => *report.outcomes.entry(answer.outcome).or_default() += 1,
                 None => report.failures += 1,
             }
-            visits.push(Visit {
-                url: fetcher.cache().stored_url(&page.url),
-                status: answer.map(|answer| answer.head.status),
-                body: answer.map_or([0; 8], |answer| answer.digest.halves().0.to_be_bytes()),
-            });
+            if task.is_compared() {
+                let stale = answer.filter(|answer| answer.outcome == Outcome::Stale);
+                let failure = page.failure.clone().or(stale.map(|_| "the site failed".into()));
+                visits.push(Visit {
+                    url: fetcher.cache().stored_url(&page.url),
+                    is_sitemap: task.kind == LinkKind::Sitemap,
+                    seen: answer.filter(|_| failure.is_none()).map(|answer| answer.seen),
+                    check: failure.map_or(Check::Done, Check::Failed),
+                });
+            }
             on_event(Event::Page { page: &page, known: frontier.known() });
             // Hits never wait, and `stop` would never be looked at.
-            if visits.len() % 256 == 0 {
+            done += 1;
+            if done % 256 == 0 {
                 tokio::task::yield_now().await;
             }
         }
@@ -210,11 +219,9 @@ pub async fn crawl(
     let interrupted = tokio::select! { biased; () = stop => true, () = work => false };
 
     let report = Report { skipped: frontier.skipped(), interrupted, elapsed: started.elapsed(), ..report };
-    if !report.outcomes.is_empty() {
-        let start = plan.profile.request(plan.profile.start());
-        let crawl = Crawl { started_at, complete: report.is_complete(), visits };
-        fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;
-    }
+    let start = plan.profile.request(plan.profile.start());
+    let crawl = Crawl { started_at, complete: report.is_complete(), visits };
+    fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;
     report
 }
 
@@ -229,4 +236,11 @@ struct Task {
     is_start: bool,
     /// The redirects that led here.
     chain: Vec<u128>,
+}
+
+impl Task {
+    /// Scripts, styles, fonts and images are no pages, and their URLs change with every release.
+    fn is_compared(&self) -> bool {
+        matches!(self.kind, LinkKind::Page | LinkKind::File | LinkKind::Sitemap)
+    }
 }

@@ -133,3 +133,10 @@ fn retry_after(head: &Head) -> Option<Duration> {
         )
     })
 }
+
+/// The time between requests, from their number in a second.
+pub fn parse_rate(text: &str) -> Result<Duration, crawlcache::Invalid> {
+    let rate = text.trim().parse::<f64>().ok().filter(|rate| *rate >= 0.000_01);
+    rate.map(|rate| Duration::from_secs_f64(1.0 / rate))
+        .ok_or_else(|| crawlcache::Invalid::new("rate", text, "use a number above 0, such as 10 or 0.5"))
+}

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use crawlcache::{Cache, Head, Headers, Hit, Mode, Notes, Outcome, Request};
+use crawlcache::{
+    Cache, Digest, Head, Headers, Hit, LINKS_NOTE, Mode, Notes, Outcome, Request, Seen, changes,
+};
 use crawlcache_core::{Media, coding, units};
 use crawlcache_html::{LinkKind, Links};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
@@ -19,8 +21,8 @@ use super::{Answer, Event, FailureKind, Page, Plan, Task};
 use crate::profile::without_user;
 use crate::{FetchError, Fetched, Fetcher};
 
-/// The note that spares a warm crawl from decoding and parsing its pages.
-const LINKS_NOTE: &str = "links";
+/// With the note of its links, this spares a warm crawl from decoding and parsing a page.
+const GIST_NOTE: &str = "gist";
 const MOST_ATTEMPTS: usize = 4;
 /// The limit of the sitemap protocol.
 const LARGEST_SITEMAP: u64 = 50 << 20;
@@ -77,15 +79,15 @@ impl<'a> Crawler<'a> {
             (None, _) => self.download(&host, &task.url, task.kind).await,
         };
         let (answer, failure, links) = match fetched {
-            Ok(fetched) => {
+            Ok(mut fetched) => {
                 let failure = fetched.failure();
-                let links = match fetched.notes.get(LINKS_NOTE) {
-                    _ if failure.is_some() => Links::default(),
-                    Some(note) => Links::from_stored(note),
-                    None => Box::pin(self.find_links(&task, &fetched)).await,
-                };
-                let Fetched { head, size, digest, outcome, elapsed, .. } = fetched;
-                (Ok(Answer { head, size, digest, outcome, elapsed }), failure, links)
+                if failure.is_none() && self.lacks_notes(&task, &fetched) {
+                    Box::pin(self.add_notes(&task, &mut fetched)).await;
+                }
+                let note = fetched.notes.get(LINKS_NOTE).filter(|_| failure.is_none());
+                let (links, seen) = (note.map(|note| Links::from_stored(note)), seen(&task.url, &fetched));
+                let Fetched { head, size, outcome, elapsed, .. } = fetched;
+                (Ok(Answer { head, size, seen, outcome, elapsed }), failure, links.unwrap_or_default())
             }
             Err(error) => (Err(failure_kind(&error)), Some(error.to_string()), Links::default()),
         };
@@ -178,45 +180,49 @@ impl<'a> Crawler<'a> {
     }
 
     async fn fetch(&self, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
-        let notes = |head: &Head, body: &[u8]| {
-            let mut notes = Notes::default();
-            if let Some(links) = self.parse(url, kind, head, body) {
-                notes.set(LINKS_NOTE, links.to_stored());
-            }
-            notes
-        };
-        self.fetcher.fetch_noting(&self.request(url), notes).await
+        self.fetcher.fetch_noting(&self.request(url), |head, body| self.notes(url, kind, head, body)).await
     }
 
-    async fn find_links(&self, task: &Task, fetched: &Fetched) -> Links {
-        if parser(task.kind, &fetched.head).is_none() {
-            return Links::default();
+    fn notes(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Notes {
+        let mut notes = Notes::default();
+        if let Some(links) = self.parse(url, kind, head, body) {
+            notes.set(LINKS_NOTE, links.to_stored());
         }
-        if fetched.size > self.largest(task.kind) {
+        if let Some(gist) = has_gist(kind, head).then(|| changes::gist(head, body)).flatten() {
+            notes.set(GIST_NOTE, gist.to_be_bytes().to_vec());
+        }
+        notes
+    }
+
+    fn lacks_notes(&self, task: &Task, Fetched { head, notes, .. }: &Fetched) -> bool {
+        (notes.get(LINKS_NOTE).is_none() && parser(task.kind, head).is_some())
+            || (notes.get(GIST_NOTE).is_none() && has_gist(task.kind, head))
+    }
+
+    /// For a page that another door stored.
+    async fn add_notes(&self, task: &Task, fetched: &mut Fetched) {
+        if fetched.size > self.largest(task.kind) && parser(task.kind, &fetched.head).is_some() {
             let limit = units::show_size(self.largest(task.kind));
-            self.notice(
+            return self.notice(
                 &task.url,
                 &format!(
                     "has a page of over {limit}, whose links are not followed (--max-html-size): {}",
                     task.url.path()
                 ),
             );
-            return Links::default();
         }
-        // Another door stored this page, without its links.
         let request = self.request(&task.url);
         let body = match fetched.body.is_empty() {
             true => self.fetcher.with_cache(&request, |cache, it| Some(cache.stored(it)?.body)).await,
             false => Some(fetched.body.clone()),
         };
-        let Some(links) = body.and_then(|body| self.parse(&task.url, task.kind, &fetched.head, &body)) else {
-            return Links::default();
-        };
-        let (digest, note) = (fetched.digest, links.to_stored().into());
-        self.fetcher
-            .with_cache(&request, move |cache, it| cache.annotate(it, digest, LINKS_NOTE, note))
-            .await;
-        links
+        let notes =
+            body.map(|body| self.notes(&task.url, task.kind, &fetched.head, &body)).unwrap_or_default();
+        for name in [LINKS_NOTE, GIST_NOTE] {
+            let (digest, Some(note)) = (fetched.digest, notes.get(name).cloned()) else { continue };
+            fetched.notes.set(name, note.clone());
+            self.fetcher.with_cache(&request, move |cache, it| cache.annotate(it, digest, name, note)).await;
+        }
     }
 
     fn largest(&self, kind: LinkKind) -> u64 {
@@ -251,6 +257,20 @@ fn parser(kind: LinkKind, head: &Head) -> Option<Parser> {
         (_, LinkKind::Page) if media_type.0.is_empty() => Some(Links::in_html),
         _ => None,
     }
+}
+
+fn has_gist(kind: LinkKind, head: &Head) -> bool {
+    matches!(kind, LinkKind::Page | LinkKind::File)
+        && head.status < 300
+        && head.media_type().media() != Media::Binary
+}
+
+fn seen(url: &Url, Fetched { key, head, digest, notes, .. }: &Fetched) -> Seen {
+    let noted = notes.get(GIST_NOTE).and_then(|note| Some(i64::from_be_bytes(note[..].try_into().ok()?)));
+    // The query of a redirect often holds a token.
+    let target = head.redirect_target(url).map(|it| Digest::of(it[..Position::AfterPath].as_bytes()));
+    let gist = noted.unwrap_or(target.unwrap_or(*digest).halves().0);
+    Seen { key: *key, status: head.status, body: digest.halves().0, gist }
 }
 
 fn failure_kind(error: &FetchError) -> FailureKind {

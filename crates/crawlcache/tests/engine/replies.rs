@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::SystemTime;
 
 use crawlcache::Outcome::{Bypass, Hit, Miss};
-use crawlcache::{Crawl, Headers, Refusal, Request, Visit};
+use crawlcache::{Check, Crawl, Headers, Refusal, Request, Seen, Visit};
 
 use crate::support::*;
 
@@ -147,7 +147,12 @@ fn the_last_ten_crawls_of_each_identity_are_kept() {
     let crawl = |number: u8| Crawl {
         started_at: SystemTime::UNIX_EPOCH + HOUR * number.into(),
         complete: number.is_multiple_of(2),
-        visits: vec![Visit { url: "https://example.com/".into(), status: Some(200), body: [number; 8] }],
+        visits: vec![Visit {
+            url: "https://example.com/".into(),
+            is_sitemap: false,
+            check: Check::Done,
+            seen: Some(Seen { key: Default::default(), status: 200, body: number.into(), gist: 0 }),
+        }],
     };
     (0..12).for_each(|number| cache.record_crawl(&get("/"), crawl(number)));
     cache.record_crawl(&get("/").header("Authorization", "Bearer a"), crawl(99));

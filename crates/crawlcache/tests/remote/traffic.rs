@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use crawlcache::{Crawl, Fetch, Lookup, Step};
+use crawlcache::{Check, Crawl, Fetch, Lookup, Seen, Step, Visit};
 use serde_json::json;
 
 use crate::support::{noise, reply};
@@ -33,15 +33,18 @@ fn requests_and_crawls_cost_a_fixed_few_round_trips(kind: &str) {
     let misses = round_trips(&server, |page| fetch(&cache, &format!("/new/{page}")));
     assert_eq!(misses, if kind == "Redis" { 2 } else { 1 });
 
+    let seen = Some(Seen { key: Default::default(), status: 200, body: 0, gist: 0 });
+    let visit = Visit { url: String::new(), is_sitemap: false, check: Check::Done, seen };
     let record = |_| {
         cache.record_crawl(
             &get("/0"),
-            Crawl { started_at: SystemTime::now(), complete: true, visits: Vec::new() },
+            Crawl { started_at: SystemTime::now(), complete: true, visits: vec![visit.clone()] },
         );
         cache.flush();
     };
-    assert_eq!(round_trips(&server, record), if kind == "Redis" { 3 } else { 4 });
-    assert_eq!(cache.crawls(&get("/0")).unwrap().len(), 5);
+    record(0);
+    assert_eq!(round_trips(&server, record), if kind == "Redis" { 4 } else { 5 });
+    assert_eq!(cache.crawls(&get("/0")).unwrap().len(), 6);
 }
 
 fn what_follows_a_lookup_never_waits_for_the_store(kind: &str) {

@@ -1,0 +1,97 @@
+//! `changes` and `diff`.
+
+use std::io::{IsTerminal, Write};
+use std::time::SystemTime;
+
+use crawlcache::Settings;
+use crawlcache::changes::{Changes, Kind, Mark};
+use crawlcache_core::units::show_time;
+use crawlcache_net::crawl::{changes_since, refreshing};
+use crawlcache_net::{Fetcher, Transport};
+
+use super::crawl::{OutputFiles, crawl_showing_progress, summary};
+use crate::args::{ChangesArgs, Common, DiffArgs};
+use crate::exit;
+use crate::terminal::{self, counted};
+
+pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let (view, args) = (args.view.view()?, &args.crawl);
+    let plan = args.has_start().then(|| args.plan()).transpose()?;
+    let start = plan.as_ref().map(|plan| plan.profile.start());
+    let files = OutputFiles::new(args, start)?;
+    let settings = args.storage.apply(args.request.policy.settings());
+    let cache = common.open(Settings { create: plan.is_some(), ..settings }, start)?;
+    cache.check_view(&view)?;
+
+    let (mut began, mut interrupted) = (None, false);
+    if let Some(plan) = plan.as_ref().and_then(|plan| refreshing(&cache, plan)) {
+        began = Some(SystemTime::now());
+        let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
+        let report = crawl_showing_progress(&fetcher, &plan, args.hide_progress_bar, |_| {})?;
+        if !report.is_complete() {
+            summary(&report, &cache.counts()).lines().for_each(terminal::say);
+        }
+        interrupted = report.interrupted;
+    }
+    let all = match &plan {
+        Some(plan) => vec![changes_since(&cache, plan, &view, began)?],
+        None => cache.all_changes(&view)?,
+    };
+
+    let json = format!("{}\n", terminal::json(&format!("{:#}", Changes::all_to_json(&all))));
+    let text: String =
+        all.iter().flat_map(lines).map(|line| format!("{}\n", terminal::line(&line))).collect();
+    files.write(&json, &text)?;
+    out.write_all(if common.wants_json() { json.as_bytes() } else { text.as_bytes() })?;
+    Ok(match all.iter().flat_map(|changes| &changes.pages).map(|page| page.kind).min() {
+        _ if interrupted => exit::INTERRUPTED,
+        None => exit::FINE,
+        Some(Kind::Failed) => exit::FAILED,
+        Some(_) => exit::CHANGED,
+    })
+}
+
+fn lines(changes: &Changes) -> impl Iterator<Item = String> {
+    let pages = changes.pages.iter().map(|page| match page.detail.as_str() {
+        "" => format!("{:<8} {}", page.kind, page.url),
+        detail => format!("{:<8} {}  ({detail})", page.kind, page.url),
+    });
+    let kinds = Kind::ALL.iter().map(|kind| (changes.of(*kind).count() as u64, kind.name()));
+    let counts = kinds.chain([(changes.unchanged, "the same"), (changes.unchecked, "not checked")]);
+    let counts: Vec<String> =
+        counts.filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")).collect();
+    let start = &changes.start;
+    pages.chain([match changes.since.map(show_time) {
+        None => format!(
+            "First crawl of {start}: {} to compare the next one with.",
+            counted(changes.unchanged, "page", "pages")
+        ),
+        Some(since) if counts.is_empty() => format!("{start} since {since}: no pages."),
+        Some(since) => format!("{start} since {since}: {}.", counts.join(", ")),
+    }])
+}
+
+pub(crate) fn diff(common: &Common, args: &DiffArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let (view, url) = (args.view.view()?, &args.page.url);
+    let cache =
+        common.open_existing(Settings { key: args.page.key.rules(), ..Settings::default() }, Some(url))?;
+    let diff = cache.diff(url, (!args.source).then_some(&view))?;
+    let (url, after) = (terminal::line(&diff.after.url), show_time(diff.after.stored_at));
+    match diff.before.as_ref().map(|before| show_time(before.stored_at)) {
+        _ if common.wants_json() => terminal::print_json(out, &diff.to_json())?,
+        None => writeln!(out, "No earlier version of {url} is stored.")?,
+        Some(before) if diff.pieces.is_empty() => {
+            writeln!(out, "{url} reads as it did at {before}; --source shows what differs.")?;
+        }
+        Some(before) => {
+            let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            let text = diff.render(|mark, text| match (mark, terminal::block(text)) {
+                (Mark::Removed, text) if has_colour => format!("\x1b[31m{text}\x1b[0m"),
+                (Mark::Added, text) if has_colour => format!("\x1b[32m{text}\x1b[0m"),
+                (_, text) => text,
+            });
+            writeln!(out, "{url}, from {before} to {after}\n\n{}", text.trim_end())?;
+        }
+    }
+    Ok(exit::FINE)
+}

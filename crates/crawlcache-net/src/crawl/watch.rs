@@ -1,0 +1,38 @@
+//! A crawl that is made to find what changed.
+
+use std::time::SystemTime;
+
+use crawlcache::changes::{Changes, View};
+use crawlcache::{Cache, Error, Mode};
+
+use super::Plan;
+
+/// The plan, made to revalidate every page. `None` if the cache is offline, and can only compare
+/// the crawls that it has.
+pub fn refreshing(cache: &Cache, plan: &Plan) -> Option<Plan> {
+    let mut plan = plan.clone();
+    plan.profile.control.refresh = true;
+    (cache.settings().policy.mode != Mode::Offline).then_some(plan)
+}
+
+/// What the crawl found that began after `began`; without that, what the last one found.
+pub fn changes_since(
+    cache: &Cache,
+    plan: &Plan,
+    view: &View,
+    began: Option<SystemTime>,
+) -> Result<Changes, Error> {
+    let start = plan.profile.request(plan.profile.start());
+    // Or a record that cannot be written would be read from the queue, and the next run repeat this one.
+    cache.flush();
+    match cache.changes(&start, view) {
+        Err(Error::Absent(_)) if began.is_some() => Err(Error::Absent(format!(
+            "the crawl of {} left nothing to compare: no page answered, or the cache cannot be written",
+            cache.stored_url(&start.url)
+        ))),
+        Ok(changes) if began.is_some_and(|began| changes.until < began) => Err(Error::Unavailable(
+            "this crawl cannot be compared, because the cache cannot be written".into(),
+        )),
+        other => other,
+    }
+}

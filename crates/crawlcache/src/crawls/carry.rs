@@ -1,0 +1,59 @@
+//! Keeping what a crawl could not check, so that it is neither gone now nor new next time.
+
+use std::collections::{HashMap, HashSet};
+
+use crawlcache_core::Media;
+use crawlcache_html::{LinkKind, Links};
+use url::Url;
+
+use super::{Check, Crawl, LINKS_NOTE, Seen, Visit};
+use crate::Cache;
+use crate::store::Read;
+
+/// On a site of ever new URLs, crawls that are always cut short would gather them without end.
+const MOST_CARRIED_BLINDLY: usize = 200_000;
+
+impl Cache {
+    pub(super) fn carry_over(&self, earlier: Crawl, crawl: &mut Crawl) {
+        let known = earlier.visits.into_iter().filter(|visit| visit.seen.is_some());
+        let mut missing: HashMap<String, Visit> = known.map(|visit| (visit.url.clone(), visit)).collect();
+        for visit in &mut crawl.visits {
+            visit.seen = visit.seen.or(missing.remove(&visit.url).and_then(|earlier| earlier.seen));
+        }
+        let skipped = |(_, visit)| Visit { check: Check::Skipped, ..visit };
+        // No page links to a sitemap.
+        crawl.visits.extend(missing.extract_if(|_, visit| visit.is_sitemap).map(skipped));
+
+        // What is linked was missed because of a failure or of this crawl's scope.
+        let (mut done, mut is_sure, mut resolved) = (0, crawl.complete, HashSet::new());
+        while let Some(visit) = crawl.visits.get(done).filter(|_| is_sure && !missing.is_empty()) {
+            let links = visit.seen.map_or(Some(Vec::new()), |seen| self.stored_links(seen));
+            is_sure = links.is_some() || visit.check == Check::Done;
+            let links = links.into_iter().flatten().filter(|link| resolved.insert(link.clone()));
+            let found = links.filter_map(|link| missing.remove_entry(&self.stored_url(&link)));
+            crawl.visits.extend(found.map(skipped));
+            done += 1;
+        }
+        if !is_sure {
+            crawl.visits.extend(missing.into_iter().take(MOST_CARRIED_BLINDLY).map(skipped));
+        }
+    }
+
+    /// Where an answer leads; `None` if that is no longer known.
+    fn stored_links(&self, seen: Seen) -> Option<Vec<Url>> {
+        if seen.status >= 400 {
+            return Some(Vec::new());
+        }
+        let record = self.engine.read(&seen.key, Read::INSPECT_RECORD).ok()??.record;
+        let url = Url::parse(&record.url).ok()?;
+        let Some(note) = record.notes.get(LINKS_NOTE) else {
+            let has_links =
+                seen.is_page() && matches!(record.head.media_type().media(), Media::Html | Media::Xml);
+            return (!has_links).then(|| record.head.redirect_target(&url).into_iter().collect());
+        };
+        let links = Links::from_stored(note);
+        let declared = links.iter().next().filter(|(kind, _)| *kind == LinkKind::Base);
+        let base = declared.and_then(|(_, base)| url.join(base).ok()).unwrap_or(url);
+        Some(links.iter().filter_map(|(_, reference)| base.join(reference).ok()).collect())
+    }
+}
