@@ -40,6 +40,7 @@ class ApifyCacheStorage(CacheStorage):
         # The store is named after the spider, so until there is one the settings are only checked.
         own = BaseSettings(settings)
         own.set("CRAWLCACHE_DIR", "off", "cmdline")
+        own.set("HTTPCACHE_SCOPE", "none", "cmdline")
         super().__init__(own)
         self._sweep_budget = max(settings.getint("APIFY_HTTPCACHE_EXPIRATION_MAX_ITEMS", 100), 0)
         self._query = f"?timeout={settings.getint(_TIMEOUT)}" if _TIMEOUT in settings else ""

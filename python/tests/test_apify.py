@@ -131,9 +131,10 @@ def test_a_response_comes_back_until_it_expires(anywhere):
     assert storage.retrieve_response(None, request(1)).body == b"new"
 
 
-def test_spiders_whose_names_are_cut_to_one_store_keep_their_own_pages(platform):
-    fill([1], opened("x" * 60 + "a"))
-    assert [bool(opened("x" * 60 + end).retrieve_response(None, request(1))) for end in "ab"] == [True, False]
+def test_each_spider_has_its_own_store_which_other_doors_can_read(platform):
+    fill([1])
+    assert opened("another").retrieve_response(None, request(1)) is None
+    assert crawlcache.Cache(f"apify://{STORE}").get(request(1).url).text == "page 1"
 
 
 def test_a_damaged_local_record_is_a_miss_and_is_stored_afresh(local):
