@@ -7,11 +7,13 @@ imports its client library only when it is first used.
 from importlib import import_module
 from types import ModuleType
 
-from ._native import Entry, __version__
+from ._native import Entry, __version__, dom_skeleton_hash
 from .cache import Cache, CacheLike, Explanation, Stats
 from .changes import Changes, Diff
 from .door import CacheInfo, control
-from .errors import Error, OfflineMiss, OpenError, SettingError
+from .errors import Error, InputError, LlmError, NoSelectors, OfflineMiss, OpenError, SettingError
+from .extractor import Extractor, Llm, Question, SelectorSets
+from .selector_cache import SelectorCache, apply_selectors
 
 __all__ = [
     "Cache",
@@ -22,12 +24,22 @@ __all__ = [
     "Entry",
     "Error",
     "Explanation",
+    "Extractor",
+    "InputError",
+    "Llm",
+    "LlmError",
+    "NoSelectors",
     "OfflineMiss",
     "OpenError",
+    "Question",
+    "SelectorCache",
+    "SelectorSets",
     "SettingError",
     "Stats",
     "__version__",
+    "apply_selectors",
     "control",
+    "dom_skeleton_hash",
 ]
 
 _ADAPTERS = {"aiohttp", "apify", "curl_cffi", "httpx", "httpx2", "playwright", "requests", "scrapy"}

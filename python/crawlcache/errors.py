@@ -15,3 +15,15 @@ class OpenError(Error, OSError):
 
 class OfflineMiss(Error):
     """The cache is offline and has no reply. Adapters raise it as their library's connection error too."""
+
+
+class InputError(Error, ValueError):
+    """A schema, an example or a selector is wrong, or a page is over a limit. Nothing was stored."""
+
+
+class NoSelectors(Error):
+    """No selector set vouches for the page, so its records would be a guess."""
+
+
+class LlmError(NoSelectors):
+    """That is because the LLM did not answer, or gave what is not on the page."""

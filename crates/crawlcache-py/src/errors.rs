@@ -2,18 +2,31 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crawlcache::selectors::ExtractError;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(crawlcache.errors, Error);
 pyo3::import_exception!(crawlcache.errors, SettingError);
 pyo3::import_exception!(crawlcache.errors, OpenError);
 pyo3::import_exception!(crawlcache.errors, OfflineMiss);
+pyo3::import_exception!(crawlcache.errors, InputError);
+pyo3::import_exception!(crawlcache.errors, NoSelectors);
+pyo3::import_exception!(crawlcache.errors, LlmError);
 
 pub(crate) fn raise(error: crawlcache::Error) -> PyErr {
     match error {
         crawlcache::Error::Invalid(_) => SettingError::new_err(error.to_string()),
         crawlcache::Error::Open { .. } => OpenError::new_err(error.to_string()),
         _ => Error::new_err(error.to_string()),
+    }
+}
+
+pub(crate) fn refuse(error: ExtractError) -> PyErr {
+    match error {
+        ExtractError::NoSelectors(_) => NoSelectors::new_err(error.to_string()),
+        ExtractError::Synthesis(_) => LlmError::new_err(error.to_string()),
+        ExtractError::Cache(error) => raise(error),
+        _ => InputError::new_err(error.to_string()),
     }
 }
 

@@ -7,9 +7,11 @@ mod convert;
 mod door;
 mod entry;
 mod errors;
+mod extractor;
 mod fetch;
 mod hit;
 mod options;
+mod selector_sets;
 
 use std::ffi::OsString;
 
@@ -27,11 +29,16 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(changes::changes, module)?)?;
     module.add_function(wrap_pyfunction!(changes::diff, module)?)?;
+    module.add_function(wrap_pyfunction!(selector_sets::dom_skeleton_hash, module)?)?;
+    module.add_function(wrap_pyfunction!(selector_sets::read_columns, module)?)?;
     module.add_class::<cache::Cache>()?;
     module.add_class::<door::Door>()?;
     module.add_class::<door::Wait>()?;
     module.add_class::<entry::Entries>()?;
     module.add_class::<entry::Entry>()?;
+    module.add_class::<extractor::Extractor>()?;
+    module.add_class::<extractor::Llm>()?;
+    module.add_class::<selector_sets::SelectorSets>()?;
     module.add_class::<fetch::Fetch>()?;
     module.add_class::<hit::Hit>()?;
     Ok(())

@@ -81,7 +81,7 @@ impl<'py> Given<'py> {
         self.check(self.spelled("seconds, a timedelta or text such as '7d'")?.parse())
     }
 
-    fn size(&self) -> PyResult<u64> {
+    pub(crate) fn size(&self) -> PyResult<u64> {
         self.check(parse_size(&self.spelled("bytes, or text such as '2GB'")?))
     }
 }
