@@ -2,6 +2,7 @@ import sys
 from importlib import import_module
 
 BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores"]
+BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "extraction"]
 
 names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):
