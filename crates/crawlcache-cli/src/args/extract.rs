@@ -31,6 +31,9 @@ pub(crate) struct ExtractArgs {
     /// The URL that HTML files came from, which gives their site and resolves their links
     #[arg(long, value_name = "URL", value_parser = checked(crawlcache_core::parse_url))]
     pub(crate) base_url: Option<Url>,
+    /// Let a pattern also match the pages of logins and other identities
+    #[arg(long)]
+    pub(crate) include_private: bool,
     /// How many pages to work on at once [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZero<u8>>,

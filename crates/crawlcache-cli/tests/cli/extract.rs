@@ -163,3 +163,15 @@ fn sets_are_listed_read_edited_and_removed() {
     user.run(&format!("selectors rm {id}")).says("Removed 1 set");
     assert_eq!(extract().code, 3);
 }
+
+#[test]
+fn a_pattern_leaves_out_private_pages() {
+    let (site, user) = (shop(), user_with_files());
+    user.run(&format!("get {} -H Authorization:alice", site.url("/book/2")));
+    let options = format!("--schema schema.json --examples examples.json --base-url {}", site.url("/"));
+    assert_eq!(user.run(&format!("extract /book/* {options}")).says("--include-private").out, "");
+    assert_eq!(
+        lines(&user.run(&format!("extract /book/* {options} --include-private")))[0]["title"],
+        "Book n2"
+    );
+}

@@ -43,6 +43,17 @@ pub(crate) fn tidy(text: &str) -> String {
     line.text
 }
 
+/// Whether a text is `pattern`, in which each `*` is as much as a label may have.
+fn fits(text: &str, pattern: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return text == pattern };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let inside = inside.filter(|inside| (1..=40).contains(&inside.chars().count()));
+    inside
+        .and_then(|inside| middle.split('*').try_fold(inside, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
+}
+
 impl Document<'_> {
     /// The text that a reader sees, with a line for each block: of the elements that match `only`
     /// or of the whole page, less those that match `except`. Style sheets are not read, so an
@@ -86,17 +97,22 @@ impl<'d> Node<'d> {
         }
     }
 
-    /// Whether this is a text node that reads as `label`, which is tidy. `Author:` and `Authors:` are one label.
+    /// Whether this is a text node that reads as `label`, which is tidy. `Author:` and `Authors:` are
+    /// one label, and `*` stands for any text.
     pub(crate) fn is_label(self, label: &str) -> bool {
         let source = self.data().span.bytes(self.document.source).trim_ascii_start();
         // Most texts are told apart by their first letter, with nothing decoded.
-        let may_be = |first: &u8| !first.is_ascii_alphanumeric() || label.as_bytes().first() == Some(first);
+        let may_be = |first: &u8| {
+            !first.is_ascii_alphanumeric()
+                || label.starts_with('*')
+                || label.as_bytes().first() == Some(first)
+        };
         let singular =
             |text: &str| text.strip_suffix("s:").map_or_else(|| text.to_owned(), |stem| format!("{stem}:"));
         self.is_text()
             && source.len() < label.len() + 1000
             && source.first().is_some_and(may_be)
-            && singular(&self.text()) == singular(label)
+            && fits(&singular(&self.text()), &singular(label))
     }
 
     /// Whether it is an element whose content is never shown, such as a script.
@@ -112,6 +128,15 @@ impl<'d> Node<'d> {
         let hides =
             |style: Cow<'_, str>| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
         self.attribute("hidden").is_some() || self.attribute("style").is_some_and(hides)
+    }
+
+    /// Whether it is marked as no longer true, as a price before a sale is.
+    pub(crate) fn is_struck_out(self) -> bool {
+        let says_so = |class: Cow<'_, str>| {
+            class.split([' ', '-', '_']).any(|word| matches!(word, "old" | "was" | "strike" | "through"))
+        };
+        ["del", "s", "strike"].map(super::Tag::of).contains(&self.tag())
+            || self.attribute("class").is_some_and(says_so)
     }
 
     /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.

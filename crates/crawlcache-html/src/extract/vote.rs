@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 use crate::Node;
+use crate::dom::{Lines, Tag};
 
 /// A value, and the places that gave it.
 struct Opinion<'p> {
@@ -105,6 +106,16 @@ impl FieldSelectors {
                 Some(value.ok_or(why)?)
             }
         };
+        // Metadata often has only the first of the items that the page shows.
+        let is_metadata = |node: &Node<'_>| node.is_unseen() || node.tag() == Tag::of("meta");
+        let is_hidden = vote.opinions.iter().flat_map(|opinion| &opinion.places).all(is_metadata);
+        let in_full = |check: &Selector| {
+            let start = format!("{}, ", value.as_ref()?.as_str()?);
+            let shown = field.value_of(&check.find(scope), scope.page).ok()??;
+            shown.as_str()?.starts_with(&start).then_some(shown)
+        };
+        let may_be_partial = is_hidden && field.kind == Kind::String;
+        let value = self.checks.first().filter(|_| may_be_partial).and_then(in_full).or(value);
         checks.chain(fallbacks).filter(|_| careful).for_each(|selector| _ = vote.hear(selector));
         let lacks_best = heard.first() == Some(&false) && heard.contains(&true);
         let is_doubtful = lacks_best || vote.is_contested() || !value.iter().all(looks_right);
@@ -130,11 +141,32 @@ pub(crate) fn are_alike(field: &Field, one: &Value, other: &Value) -> bool {
     }
 }
 
+/// The finds without a former price, if they have both one and something else.
+fn less_struck_out<'p>(found: &[Found<'p>]) -> Option<Vec<Found<'p>>> {
+    let is_single = |only: &Found<'_>| only.node.ids().len() <= 2;
+    if matches!(found, [only] if is_single(only)) {
+        return None;
+    }
+    let standing = |each: &Found<'p>| {
+        let mut line = Lines::new(' ');
+        each.node.write(&mut line, |inner, _| !inner.is_struck_out());
+        let is_whole = each.text == each.node.text();
+        Found { text: if is_whole { line.text } else { each.text.clone() }, ..*each }
+    };
+    let left =
+        found.iter().filter(|each| !each.node.lineage().take(4).any(Node::is_struck_out)).map(standing);
+    Some(left.collect::<Vec<_>>()).filter(|left| left.iter().any(|each| each.text.contains(char::is_numeric)))
+}
+
 impl Field {
     /// What one selector's finds make of this field. An error says why that is unclear.
     pub(crate) fn value_of(&self, found: &[Found<'_>], page: &Page<'_>) -> Result<Option<Value>, String> {
-        let values =
-            found.iter().filter_map(|each| self.kind.read(&each.text, each.spelling, page).transpose());
+        let unstruck = (self.kind == Kind::Number && !self.is_list).then(|| less_struck_out(found)).flatten();
+        let values = unstruck
+            .as_deref()
+            .unwrap_or(found)
+            .iter()
+            .filter_map(|each| self.kind.read(&each.text, each.spelling, page).transpose());
         let mut values: Vec<Value> = values.collect::<Result<_, _>>()?;
         if self.is_list {
             return Ok((!values.is_empty()).then(|| values.into()));

@@ -284,7 +284,7 @@ impl FieldEvidence {
             if !(alike.is_empty() || is_new_view) {
             } else if may_vote
                 && voters.len() < MOST_VOTERS
-                && (candidate.family != Family::Counted || best.cost >= COUNTING)
+                && (candidate.family != Family::Counted || best.family == Family::Counted)
             {
                 voters.push(candidate);
             } else if checks.len() < MOST_CHECKS {

@@ -32,12 +32,15 @@ pub struct Example<'p> {
     pub(super) sources: Sources<'p>,
     /// By record, then field.
     pub(super) records: Vec<Vec<Vec<Wanted>>>,
+    /// The texts among the values that could fit in a name, each also folded.
+    pub(super) short_values: Vec<(String, String)>,
 }
 
 impl<'p> Example<'p> {
     /// `given` is one record or a list of them, as JSON objects.
     pub fn new(schema: &'p Schema, page: &'p Page<'p>, given: &Value, trust: Trust) -> Result<Self, Error> {
-        let mut example = Self { schema, page, sources: Sources::of(page), records: Vec::new() };
+        let mut example =
+            Self { schema, page, sources: Sources::of(page), records: Vec::new(), short_values: Vec::new() };
         let given = items(given);
         let mut faults = Vec::new();
         for (index, record) in given.iter().enumerate().take(MOST_RECORDS) {
@@ -48,6 +51,9 @@ impl<'p> Example<'p> {
                 Err(why) => faults.push(why),
             }
         }
+        let texts = example.records.iter().flatten().flatten().filter_map(|wanted| wanted.value.as_str());
+        let texts = texts.map(|text| (text.to_owned(), fold(text)));
+        example.short_values = texts.filter(|(_, folded)| (4..=60).contains(&folded.len())).collect();
         let are_few = trust == Trust::Partial && example.records.len() >= faults.len().max(2);
         match faults.into_iter().next().filter(|_| !are_few) {
             Some(fault) => Err(Error::Example(fault)),

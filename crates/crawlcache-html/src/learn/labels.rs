@@ -20,7 +20,7 @@ pub(super) struct Label<'p> {
 }
 
 impl<'p> Label<'p> {
-    /// The text before `value`, if it looks like a label. Labels are stored, and other text may be personal.
+    /// The text before `value`, if it looks like a label.
     pub(super) fn before(
         value: Node<'p>,
         scope: Scope<'p>,
@@ -52,11 +52,14 @@ impl<'p> Label<'p> {
             "th" | "dt" | "label" => 14,
             _ if class.contains("label") || subject.hint(&text) == HINT => 18,
             "td" if is_in_table => 18,
+            _ if is_in_table => 26,
             "b" | "strong" | "h2" | "h3" | "h4" | "h5" | "h6" | "td" => 40,
-            _ if is_in_table || subject.hint(&text) > 0 => 40,
+            _ if subject.hint(&text) > 0 => 40,
             _ => return None,
         };
-        Some(Self { node, holder, quoted: quoted(&text), cost: cost - subject.hint(&text) })
+        let is_plainly_label = cost <= 26 && (has_colon || subject.hint(&text) <= 0);
+        let masked = subject.masked(&text, is_plainly_label)?;
+        Some(Self { node, holder, quoted: quoted(&masked), cost: cost - subject.hint(&text) })
     }
 
     /// Whole selectors for the text that comes next.

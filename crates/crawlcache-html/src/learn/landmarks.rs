@@ -1,15 +1,17 @@
 //! Elements by which to know a template. A site's templates share their header and footer, so these
 //! are taken from round the values.
 
-use super::Example;
-use super::names::{NAMELESS, Subject};
+use super::names::{NAMELESS, Name, Subject, words};
 use super::sources::Via;
+use super::{Cost, Example};
 use crate::Node;
 use crate::dom::Tag;
 use crate::extract::{Scope, Selector, SelectorSet};
 
 const MOST_LANDMARKS: usize = 11;
 const LEVELS: usize = 5;
+/// A name that costs no more says what an element is, not how it looks.
+const TELLING: Cost = 25;
 
 impl<'p> Example<'p> {
     /// The set's landmarks that this page has too, and as many more as there is room for.
@@ -58,11 +60,16 @@ impl<'p> Example<'p> {
         };
         let is_of_template =
             |node: &Node<'_>| is_in_body(node) && node.tag() != Tag::BODY && !may_go.contains(node);
+        let title = self.page.document().tagged(Tag::of("title"), self.page.whole().node.ids()).next();
+        let mut topic: Vec<String> = heading.iter().chain(&title).flat_map(|it| words(&it.text())).collect();
+        topic.retain(|word| word.len() > 2 && !Subject::default().knows(word));
+        let describe = |element| describe(element, &topic);
         let mut described: Vec<(bool, String)> =
             (0..LEVELS).flat_map(with_neighbours).filter(is_of_template).map(describe).collect();
         described.sort_by_key(|(is_named, _)| !is_named);
         for (_, css) in described {
             if landmarks.len() < MOST_LANDMARKS
+                && !self.is_given_away_by(&css)
                 && landmarks.iter().chain(&lost).all(|known| known.as_str() != css)
             {
                 landmarks.extend(css.parse().ok());
@@ -73,15 +80,21 @@ impl<'p> Example<'p> {
 }
 
 /// `parent > element`, with one more level if neither has a name; and whether one has.
-fn describe(element: Node<'_>) -> (bool, String) {
-    let subject = Subject::default();
-    let mut names: Vec<_> = element
-        .lineage()
-        .take(3)
-        .filter(|it| it.is_element())
-        .map(|it| subject.names(it).remove(0))
-        .collect();
+fn describe(element: Node<'_>, topic: &[String]) -> (bool, String) {
+    let mut names: Vec<_> =
+        element.lineage().take(3).filter(|it| it.is_element()).map(|it| lasting_name(it, topic)).collect();
     let is_named = names.iter().take(2).any(|name| name.cost < NAMELESS);
     names.truncate(if is_named { 2 } else { 3 });
     (is_named, names.into_iter().rev().map(|name| name.css).collect::<Vec<_>>().join(" > "))
+}
+
+/// An id is often the page's own, above all one with a word of its title, so a class is the better sign.
+fn lasting_name(element: Node<'_>, topic: &[String]) -> Name {
+    let mut names = Subject::default().names(element);
+    let is_id = |name: &Name| name.css.contains('#');
+    let has_better = names.iter().any(|name| !is_id(name) && name.cost <= TELLING);
+    let is_topical =
+        words(&element.attribute("id").unwrap_or_default()).iter().any(|word| topic.contains(word));
+    let index = names.iter().position(|name| !(is_id(name) && (has_better || is_topical)));
+    names.swap_remove(index.unwrap_or(0))
 }

@@ -27,6 +27,7 @@ mod paths;
 mod propose;
 mod records;
 mod sources;
+mod wording;
 
 use std::collections::BTreeMap;
 

@@ -42,10 +42,12 @@ pub(super) struct Subject {
     field_words: Vec<String>,
     value_words: Vec<String>,
     other_fields: Vec<Vec<String>>,
+    /// Those of every field's name and description.
+    pub(super) schema_words: Vec<String>,
 }
 
 /// `productPrice_2` as `product`, `price` and `2`.
-fn words(text: &str) -> Vec<String> {
+pub(super) fn words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     for character in text.chars().take(200) {
         spaced.extend((character.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
@@ -69,7 +71,9 @@ impl Subject {
             .iter()
             .map(|other| words(&other.name))
             .filter(|it| it != &["name"] && it != &["title"]);
-        Self { field_words, value_words, other_fields: others.collect() }
+        let texts = schema.fields().iter().flat_map(|field| field.description.iter().chain([&field.name]));
+        let schema_words = texts.flat_map(|text| words(text)).map(stem).collect();
+        Self { field_words, value_words, other_fields: others.collect(), schema_words }
     }
 
     /// What a name saves by sounding like the field; most if it says nothing else. Another field's
@@ -88,10 +92,10 @@ impl Subject {
         let mut names = Vec::new();
         let mut add = |test: String, word: &str, cost: Cost| {
             // A long number is an item's id, and a word of the value changes with the value.
-            let has_id = word.as_bytes().windows(3).any(|run| run.iter().all(u8::is_ascii_digit));
+            let has_id = has_long_number(word);
             let echoes = words(word).iter().any(|word| self.value_words.contains(word));
-            let doubts = Cost::from(has_id) * 35 + Cost::from(echoes) * 15;
-            if (1..=60).contains(&word.len()) && cost + doubts < NAMELESS {
+            let doubts = Cost::from(echoes) * 15;
+            if (1..=60).contains(&word.len()) && !has_id && !word.contains('@') && cost + doubts < NAMELESS {
                 names.push(Name { css: format!("{tag}{test}"), cost: cost + doubts - self.hint(word) });
             }
         };
@@ -113,7 +117,9 @@ impl Subject {
                 36,
             );
         }
-        if let Some(start) = element.attribute("href").as_deref().and_then(link_start) {
+        let is_known =
+            |start: &&str| start.ends_with(':') || words(start).iter().all(|word| self.knows(word));
+        if let Some(start) = element.attribute("href").as_deref().and_then(link_start).filter(is_known) {
             add(format!("[href^={}]", quoted(start)), start, if start.ends_with(':') { 20 } else { 34 });
         }
         names.sort_by_key(|name| name.cost);
@@ -129,6 +135,10 @@ impl Subject {
         names.sort_by_key(|name| name.cost);
         names
     }
+}
+
+pub(super) fn has_long_number(text: &str) -> bool {
+    text.as_bytes().windows(3).any(|run| run.iter().all(u8::is_ascii_digit))
 }
 
 pub(super) fn tag_name(element: Node<'_>) -> String {

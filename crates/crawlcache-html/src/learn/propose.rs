@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::evidence::Lesson;
 use super::example::Wanted;
 use super::labels::{LONGEST_LABEL, Label};
-use super::names::{Subject, tag_name};
+use super::names::{Subject, has_long_number, tag_name};
 use super::paths::{COUNTING, Family, Path, paths};
 use super::sources::{Source, Spot, Via};
 use super::{Cost, Example};
@@ -17,8 +17,21 @@ const MOST_SPOTS: usize = 20;
 /// What it costs a selector for a list that it could never find a second item.
 const ONE_ITEM_ONLY: Cost = 10;
 /// Parts of a page that repeat a value by chance, or cut it short.
-const SIDE_WORDS: [&str; 9] =
-    ["aside", "crumb", "footer", "menu", "nav", "recommend", "related", "sidebar", "similar"];
+const SIDE_WORDS: [&str; 13] = [
+    "aside",
+    "crumb",
+    "footer",
+    "menu",
+    "nav",
+    "popular",
+    "recommend",
+    "related",
+    "sidebar",
+    "similar",
+    "sponsor",
+    "suggest",
+    "upsell",
+];
 
 /// The proposals for one spot, cheapest first.
 pub(super) struct Proposals {
@@ -66,6 +79,7 @@ impl<'p> Example<'p> {
                     }
                 }));
             }
+            paths.retain(|path| !self.is_given_away_by(&path.text));
             paths.sort_by_key(|path| path.cost);
             let holds_value =
                 |text: &Node<'_>| text.is_text() && field.kind.find(&text.text(), &wanted.value).is_some();
@@ -138,6 +152,8 @@ impl<'p> Example<'p> {
             }
             Via::Text => vec![(String::new(), 0)],
             Via::Attribute(name) => vec![(format!("::attr({name})"), 0)],
+            // A key with a long number is some item's or user's id.
+            Via::Json(path) if path.split('.').any(has_long_number) => Vec::new(),
             Via::Json(path) => {
                 let kind = quoted(&element.attribute("type").unwrap_or_default());
                 to_element = vec![Path {
@@ -200,12 +216,12 @@ fn cuts(text: &str, range: Range<usize>, kind: Kind, subject: &Subject) -> Vec<C
     for (side, cuts) in [(before, &mut starts), (after, &mut ends)] {
         cuts.extend(needs_no_cut(side).then(|| Cut { steps: String::new(), cost: 0, as_label: None }));
     }
-    for (mark, cost) in marks(before, true, subject) {
+    for (mark, cost) in marks(before, true, false, subject) {
         let is_label = mark.contains(char::is_alphabetic) && (mark.contains(':') || subject.hint(&mark) > 0);
         starts.push(cut("after", &mark, cost, is_label.then(|| 16 - subject.hint(&mark))));
         starts.push(cut("after-last", &mark, cost + 2, None));
     }
-    for (mark, cost) in marks(after, false, subject) {
+    for (mark, cost) in marks(after, false, text[range].ends_with(char::is_numeric), subject) {
         let is_word = mark.contains(char::is_alphabetic);
         ends.push(cut(
             if is_word { "before" } else { "until" },
@@ -227,7 +243,7 @@ fn cuts(text: &str, range: Range<usize>, kind: Kind, subject: &Subject) -> Vec<C
 }
 
 /// What to cut at on one side of a value: the punctuation next to it, then a word or two more.
-fn marks(side: &str, is_before: bool, subject: &Subject) -> Vec<(String, Cost)> {
+fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -> Vec<(String, Cost)> {
     let outwards: Vec<char> = if is_before {
         side.chars().rev().take(LONGEST_LABEL).collect()
     } else {
@@ -245,6 +261,12 @@ fn marks(side: &str, is_before: bool, subject: &Subject) -> Vec<(String, Cost)> 
         let mark: String =
             if is_before { outwards[..end].iter().rev().collect() } else { outwards[..end].iter().collect() };
         let is_label = (is_before && mark.contains(':')) || subject.hint(&mark) > 0;
+        let rest = || outwards[end..].iter().find(|each| **each != ' ');
+        let is_whole_label = is_before && mark.contains(':') && rest().is_none_or(|it| !it.is_alphabetic());
+        let is_unit = follows_number && words == 1 && !mark.contains(char::is_uppercase);
+        if words > 0 && !is_unit && subject.masked(&mark, is_whole_label).as_ref() != Some(&mark) {
+            return None;
+        }
         // Other words may well be another field's value.
         let cost = match words {
             0 if mark.trim().is_empty() => 25,

@@ -107,6 +107,7 @@ impl<'p> Example<'p> {
                 ..path
             }));
         }
+        paths.retain(|path| !self.is_given_away_by(&path.text));
         let last = elements.iter().map(|node| node.id).max()?;
         let judge = |path: &Path| {
             let selector: Selector = path.text.parse().ok()?;

@@ -239,3 +239,64 @@ fn what_varies_round_a_value_does_not_matter() {
         .learn(&page("€€", "Thai", "Chef:"), json!({"cuisine": "Thai", "cook": "Ann"}))
         .reads(&page("€", "Greek", "Chefs:"), json!([{"cuisine": "Greek", "cook": "Ann"}]));
 }
+
+#[test]
+fn a_private_page_leaves_no_words_in_the_set() {
+    let layouts = [
+        "<div><h2>NAME Smith</h2><p>VALUE</p><p>other</p></div>",
+        "<div><b>Balance for NAME:</b> <i>VALUE</i><b>Due:</b> <i>other</i></div>",
+        "<div><b>NAME's balance:</b> <i>VALUE</i><b>Due:</b> <i>other</i></div>",
+        "<div><b>NAME Smith:</b> <i>VALUE</i></div>",
+        "<p class=a>Balance of NAME: VALUE, said NAME",
+        "<p class=a>Dear NAME VALUE NAME",
+        "<div id=VALUE><p><a href=/NAME/bills data-testid=user-90210>VALUE</a></div>",
+        r#"<p>other</p><script type=application/json>{"user90210": {"a": "VALUE"}, "b": "VALUE"}</script>"#,
+    ];
+    for layout in layouts {
+        let page = |name, value| layout.replace("NAME", name).replace("VALUE", value);
+        let learner = Learner::new(json!({ "balance": "string" }))
+            .learn(&page("Alice", "overdrawn"), json!({ "balance": "overdrawn" }));
+        let stored = json!([learner.set, learner.evidence]).to_string().to_lowercase();
+        assert!(
+            !["alice", "smith", "overdrawn", "90210"].iter().any(|word| stored.contains(word)),
+            "{stored}"
+        );
+        learner.reads(&page("Bob", "healthy"), json!([{ "balance": "healthy" }]));
+    }
+}
+
+#[test]
+fn a_price_that_is_struck_out_is_not_the_price() {
+    let page = |price: &str| format!("<div id=item><h1>Dune</h1><p class=price>{price}</p></div>");
+    let learner =
+        Learner::new(json!({ "price": "number" })).learn(&page("<b>$9.50</b>"), json!({ "price": 9.5 }));
+    learner.reads(&page("<del><b>$12.00</b></del> <ins><b>$8.00</b></ins>"), json!([{ "price": 8.0 }]));
+    learner.refuses(&page("<b>$12.00</b> <b>$8.00</b>"), "unclear");
+}
+
+#[test]
+fn a_missing_row_is_not_replaced_by_the_next() {
+    let page = |rows: &[(&str, &str)]| {
+        let rows = rows.iter().map(|(label, value)| format!("<div><h4>{label}</h4><p>{value}</p></div>"));
+        format!("<main><h1>Lamp</h1><div class=specs>{}</div></main>", rows.collect::<String>())
+    };
+    Learner::new(json!({ "maker": "string", "colour": "string?" }))
+        .learn(
+            &page(&[("Maker", "Acme"), ("Shade", "Red"), ("Mass", "Low")]),
+            json!({ "maker": "Acme", "colour": "Red" }),
+        )
+        .reads(&page(&[("Maker", "Bolt"), ("Mass", "High")]), json!([{ "maker": "Bolt", "colour": null }]));
+}
+
+#[test]
+fn metadata_gives_way_to_a_fuller_text() {
+    let page = |first: &str, more: &str| {
+        format!(
+            r#"<script type=application/ld+json>{{"@type": "Restaurant", "cuisine": "{first}"}}</script>
+            <h1>Inn</h1><p class=facts>€€ · {first}{more}"#
+        )
+    };
+    Learner::new(json!({ "cuisine": "string" }))
+        .learn(&page("Thai", ""), json!({ "cuisine": "Thai" }))
+        .reads(&page("Tuscan", ", Seafood"), json!([{ "cuisine": "Tuscan, Seafood" }]));
+}

@@ -5,6 +5,7 @@ mod apify;
 mod faults;
 mod locations;
 mod redis;
+mod selectors;
 #[allow(dead_code)]
 #[path = "../engine/support.rs"]
 mod support;

@@ -63,6 +63,7 @@ pub(super) struct Loader {
     downloads: Semaphore,
     base_url: Option<Url>,
     largest_file: u32,
+    include_private: bool,
 }
 
 impl Loader {
@@ -80,6 +81,7 @@ impl Loader {
             downloads: Semaphore::new(DOWNLOADS),
             base_url: args.base_url.clone(),
             largest_file,
+            include_private: args.include_private,
         })
     }
 
@@ -95,9 +97,19 @@ impl Loader {
                 .cache()
                 .records(&filter)
                 .filter(move |record| !record.as_ref().is_ok_and(is_other));
-            let mut pages =
-                records.map(|record| Ok(record.map(|record| Wanted::Cached(record.key, record.url))?));
-            let first = pages.next().unwrap_or_else(|| Err(anyhow!("no cached page matches {text:?}")));
+            let (include_private, mut left_out) = (self.include_private, 0);
+            let mut records = records.peekable();
+            let is_barred = move |record: &Result<Record, _>| {
+                !include_private && record.as_ref().is_ok_and(|it| it.private)
+            };
+            while records.next_if(is_barred).is_some() {
+                left_out += 1;
+            }
+            let mut pages = records
+                .filter(move |record| !is_barred(record))
+                .map(|record| Ok(record.map(|record| Wanted::Cached(record.key, record.url))?));
+            let hint = if left_out > 0 { ", but for private ones, which need --include-private" } else { "" };
+            let first = pages.next().unwrap_or_else(|| Err(anyhow!("no cached page matches {text:?}{hint}")));
             Box::new([first].into_iter().chain(pages))
         })
     }
