@@ -175,3 +175,13 @@ fn a_pattern_leaves_out_private_pages() {
         "Book n2"
     );
 }
+
+#[test]
+fn examples_may_have_notes_and_exponents() {
+    let user = user_with_files();
+    user.write("examples.csv", "_url,title,price,tags,Remarks\n1.html,Dune,1.50E+00,t1; new,checked\n");
+    assert_eq!(
+        lines(&user.run("extract 2.html --schema schema.json --examples examples.csv"))[0]["price"],
+        2.5
+    );
+}

@@ -91,6 +91,10 @@ impl<'p> Example<'p> {
         let typed = match (kind, given) {
             (_, Value::Array(_) | Value::Object(_)) => None,
             (Kind::Number, Value::Number(number)) => number.as_f64().map(Value::from),
+            // As a spreadsheet may save it.
+            (Kind::Number, _) if text.contains(['e', 'E']) && text.parse::<f64>().is_ok() => {
+                text.parse::<f64>().ok().map(Value::from)
+            }
             _ => kind.read(&text, None, self.page)?,
         };
         let typed = typed.ok_or_else(|| format!("{} is not a {}", shown(given), kind.name()))?;

@@ -67,6 +67,10 @@ fn example(row: Row, path: &Path, schema: &Schema) -> Result<(String, Example), 
         Some(html) => parse_url(place).map(|url| Wanted::Given(url, html)),
         None => Wanted::parse(place, path.parent()),
     };
+    // Beside every field, another column is a note. Otherwise it may be a field misspelt.
+    if schema.fields().iter().all(|field| row.contains_key(&field.name)) {
+        row.retain(|key, _| is_field(key));
+    }
     let records = match nested.unwrap_or(row.into()) {
         list @ Value::Array(_) => list,
         one => vec![one].into(),
