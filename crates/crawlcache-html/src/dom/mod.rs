@@ -3,6 +3,7 @@
 
 mod build;
 mod css;
+mod masks;
 mod tags;
 mod template;
 mod text;
@@ -14,6 +15,7 @@ use std::ops::Range;
 
 pub use self::css::Css;
 pub(crate) use self::css::quoted;
+pub(crate) use self::masks::{mask, unmasked};
 pub(crate) use self::tags::Tag;
 pub use self::template::dom_skeleton_hash;
 pub(crate) use self::text::{Lines, tidy};

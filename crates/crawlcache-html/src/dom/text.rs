@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::masks::{starts_masked, strip_masked};
 use super::tags::{BLOCK, UNSEEN, VERBATIM};
 use super::{Css, Document, Node};
 
@@ -41,17 +42,6 @@ pub(crate) fn tidy(text: &str) -> String {
     let mut line = Lines::new(' ');
     line.push(text);
     line.text
-}
-
-/// Whether a text is `pattern`, in which each `*` is as much as a label may have.
-fn fits(text: &str, pattern: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return text == pattern };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inside = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    let inside = inside.filter(|inside| (1..=40).contains(&inside.chars().count()));
-    inside
-        .and_then(|inside| middle.split('*').try_fold(inside, |rest, piece| Some(rest.split_once(piece)?.1)))
-        .is_some()
 }
 
 impl Document<'_> {
@@ -98,21 +88,19 @@ impl<'d> Node<'d> {
     }
 
     /// Whether this is a text node that reads as `label`, which is tidy. `Author:` and `Authors:` are
-    /// one label, and `*` stands for any text.
+    /// one label.
     pub(crate) fn is_label(self, label: &str) -> bool {
         let source = self.data().span.bytes(self.document.source).trim_ascii_start();
         // Most texts are told apart by their first letter, with nothing decoded.
         let may_be = |first: &u8| {
-            !first.is_ascii_alphanumeric()
-                || label.starts_with('*')
-                || label.as_bytes().first() == Some(first)
+            !first.is_ascii_alphanumeric() || starts_masked(label) || label.as_bytes().first() == Some(first)
         };
         let singular =
             |text: &str| text.strip_suffix("s:").map_or_else(|| text.to_owned(), |stem| format!("{stem}:"));
         self.is_text()
             && source.len() < label.len() + 1000
             && source.first().is_some_and(may_be)
-            && fits(&singular(&self.text()), &singular(label))
+            && strip_masked(&singular(&self.text()), &singular(label)) == Some("")
     }
 
     /// Whether it is an element whose content is never shown, such as a script.

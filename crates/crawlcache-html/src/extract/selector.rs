@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Scope, Spelling, is_link_attribute, items, shape};
-use crate::dom::{Tag, XPath, tidy};
+use crate::dom::{Tag, XPath, tidy, unmasked};
 use crate::{Css, Error, Node};
 
 /// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
@@ -221,7 +221,10 @@ impl Step {
         };
         match self {
             Self::Cut(cut, mark) => {
-                return found.iter().filter_map(|each| piece(each, cut(&each.text, mark)?)).collect();
+                return found
+                    .iter()
+                    .filter_map(|each| piece(each, cut(&each.text, unmasked(mark, &each.text))?))
+                    .collect();
             }
             Self::Split(mark) => {
                 return found

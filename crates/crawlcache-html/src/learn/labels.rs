@@ -57,8 +57,8 @@ impl<'p> Label<'p> {
             _ if subject.hint(&text) > 0 => 40,
             _ => return None,
         };
-        let is_plainly_label = cost <= 26 && (has_colon || subject.hint(&text) <= 0);
-        let masked = subject.masked(&text, is_plainly_label)?;
+        let is_plainly_label = has_colon || matches!(&*element.name(), "th" | "dt" | "label");
+        let masked = subject.masked(&text, is_plainly_label);
         Some(Self { node, holder, quoted: quoted(&masked), cost: cost - subject.hint(&text) })
     }
 

@@ -217,12 +217,13 @@ fn cuts(text: &str, range: Range<usize>, kind: Kind, subject: &Subject) -> Vec<C
         cuts.extend(needs_no_cut(side).then(|| Cut { steps: String::new(), cost: 0, as_label: None }));
     }
     for (mark, cost) in marks(before, true, false, subject) {
-        let is_label = mark.contains(char::is_alphabetic) && (mark.contains(':') || subject.hint(&mark) > 0);
+        let is_label =
+            mark.contains(char::is_alphanumeric) && (mark.contains(':') || subject.hint(&mark) > 0);
         starts.push(cut("after", &mark, cost, is_label.then(|| 16 - subject.hint(&mark))));
         starts.push(cut("after-last", &mark, cost + 2, None));
     }
     for (mark, cost) in marks(after, false, text[range].ends_with(char::is_numeric), subject) {
-        let is_word = mark.contains(char::is_alphabetic);
+        let is_word = mark.contains(char::is_alphanumeric);
         ends.push(cut(
             if is_word { "before" } else { "until" },
             &mark,
@@ -263,10 +264,9 @@ fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -
         let is_label = (is_before && mark.contains(':')) || subject.hint(&mark) > 0;
         let rest = || outwards[end..].iter().find(|each| **each != ' ');
         let is_whole_label = is_before && mark.contains(':') && rest().is_none_or(|it| !it.is_alphabetic());
-        let is_unit = follows_number && words == 1 && !mark.contains(char::is_uppercase);
-        if words > 0 && !is_unit && subject.masked(&mark, is_whole_label).as_ref() != Some(&mark) {
-            return None;
-        }
+        let is_unit = follows_number
+            && words == 1
+            && !mark.contains(|each: char| each.is_uppercase() || each.is_numeric());
         // Other words may well be another field's value.
         let cost = match words {
             0 if mark.trim().is_empty() => 25,
@@ -282,6 +282,7 @@ fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -
         // Spaces keep a dash or a short word from matching inside another.
         let keeps_spaces =
             words == 0 && !mark.contains([':', ',', ';', '|']) || (words > 0 && !mark.contains(':'));
+        let mark = if is_unit { mark } else { subject.masked(&mark, is_whole_label) };
         Some((if keeps_spaces { mark } else { mark.trim().to_owned() }, cost))
             .filter(|(mark, _)| !mark.is_empty())
     };

@@ -3,6 +3,7 @@
 
 use super::Example;
 use super::names::{Subject, words};
+use crate::dom::mask;
 use crate::extract::fold;
 
 /// Words of labels and units, in the singular.
@@ -33,26 +34,24 @@ impl Subject {
             || matches!(stem, "10" | "13")
     }
 
-    /// `label` with `*` for each run of unknown words, unless that leaves none. What is plainly a label
-    /// keeps its first word, if that does not look like the start of a person's name.
-    pub(super) fn masked(&self, label: &str, is_plainly_label: bool) -> Option<String> {
+    /// `label` with its unknown words masked. What is plainly a label keeps its first word, if that does
+    /// not look like the start of a person's name.
+    pub(super) fn masked(&self, label: &str, is_plainly_label: bool) -> String {
         let is_word = |piece: &&str| piece.starts_with(char::is_alphanumeric);
         let pieces = pieces(label);
         let mut all_words = pieces.iter().copied().filter(is_word);
-        let (first, second) = (all_words.next()?, all_words.next());
+        let (first, second) = (all_words.next(), all_words.next());
         let is_name =
             second.is_some_and(|it| it == "s" || (it.starts_with(char::is_uppercase) && !self.knows(it)));
-        let keeps_first = is_plainly_label && !is_name && !first.contains(char::is_numeric);
-        let mut masked = String::new();
-        for piece in &pieces {
-            if !is_word(piece) || self.knows(piece) || (keeps_first && *piece == first) {
-                masked.push_str(piece);
+        let kept = first.filter(|first| is_plainly_label && !is_name && !first.contains(char::is_numeric));
+        let shown = |piece: &&str| {
+            if !is_word(piece) || self.knows(piece) || kept == Some(*piece) {
+                (*piece).to_owned()
             } else {
-                masked.truncate(masked.strip_suffix("* ").map_or(masked.len(), str::len));
-                masked.push('*');
+                mask(piece)
             }
-        }
-        masked.contains(char::is_alphanumeric).then_some(masked)
+        };
+        pieces.iter().map(shown).collect()
     }
 }
 

@@ -261,7 +261,7 @@ fn a_private_page_leaves_no_words_in_the_set() {
             !["alice", "smith", "overdrawn", "90210"].iter().any(|word| stored.contains(word)),
             "{stored}"
         );
-        learner.reads(&page("Bob", "healthy"), json!([{ "balance": "healthy" }]));
+        learner.reads(&page("Alice", "healthy"), json!([{ "balance": "healthy" }]));
     }
 }
 
@@ -299,4 +299,23 @@ fn metadata_gives_way_to_a_fuller_text() {
     Learner::new(json!({ "cuisine": "string" }))
         .learn(&page("Thai", ""), json!({ "cuisine": "Thai" }))
         .reads(&page("Tuscan", ", Seafood"), json!([{ "cuisine": "Tuscan, Seafood" }]));
+}
+
+#[test]
+fn masked_labels_still_tell_rows_apart() {
+    for row in ["<li>LABEL: VALUE", "<li><b>LABEL:</b> VALUE", "<li><b>LABEL</b><i>VALUE</i>"] {
+        let page = |rows: &[(&str, &str)]| {
+            let rows = rows.iter().map(|(label, value)| row.replace("LABEL", label).replace("VALUE", value));
+            format!("<main><h1>Lampe</h1><ul id=daten>{}</ul></main>", rows.collect::<String>())
+        };
+        Learner::new(json!({ "colour": "string" }))
+            .learn(
+                &page(&[("Farbe des Kabels", "Grau"), ("Farbe des Schirms", "Rot")]),
+                json!({ "colour": "Rot" }),
+            )
+            .reads(
+                &page(&[("Farbe des Schirms", "Blau"), ("Farbe des Kabels", "Gelb")]),
+                json!([{ "colour": "Blau" }]),
+            );
+    }
 }
