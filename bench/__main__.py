@@ -1,8 +1,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores"]
-BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "extraction"]
+BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores", "extraction"]
 
 names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):
