@@ -14,6 +14,7 @@
 
 mod columns;
 mod date;
+mod json;
 mod number;
 mod outline;
 mod page;
@@ -21,16 +22,18 @@ mod reading;
 mod schema;
 mod selector;
 mod set;
+mod step;
 mod value;
 mod vote;
 
 pub use self::columns::read_columns;
+pub(crate) use self::json::json_text;
 pub use self::page::Page;
 pub(crate) use self::page::{Scope, is_link_attribute};
 pub use self::reading::{Doubt, Reading, Refusal};
 pub use self::schema::{Field, Schema};
 pub use self::selector::Selector;
-pub(crate) use self::selector::{Found, has_content, json_text};
+pub(crate) use self::selector::{Found, has_content};
 pub use self::set::{FieldSelectors, SelectorSet};
 pub use self::value::Kind;
 pub(crate) use self::value::{Spelling, fold, items, shape, shown};

@@ -5,12 +5,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Scope, Spelling, is_link_attribute, items, shape};
-use crate::dom::{Tag, XPath, tidy, unmasked};
+use super::json::{follow, json_text};
+use super::step::{CUTS, Step, call};
+use super::{Scope, Spelling, is_link_attribute};
+use crate::dom::{Tag, XPath, tidy};
 use crate::{Css, Error, Node};
 
 /// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
-/// extracting lists them all.
+/// selector sets lists them all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Selector {
@@ -40,26 +42,6 @@ enum Read {
     AfterLabel(String),
     Json(String),
 }
-
-#[derive(Debug, Clone)]
-enum Step {
-    Cut(Cut, String),
-    Split(String),
-    Like(String),
-    First,
-    Unique,
-    Spelling(Spelling),
-}
-
-type Cut = for<'a> fn(&'a str, &str) -> Option<&'a str>;
-
-const CUTS: [(&str, Cut); 5] = [
-    ("after", |text, mark| Some(text.split_once(mark)?.1)),
-    ("after-last", |text, mark| Some(text.rsplit_once(mark)?.1)),
-    ("before", |text, mark| Some(text.split_once(mark)?.0)),
-    ("before-last", |text, mark| Some(text.rsplit_once(mark)?.0)),
-    ("until", |text, mark| text.split(mark).next()),
-];
 
 /// A text that a selector found.
 #[derive(Clone)]
@@ -177,17 +159,6 @@ fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     pieces
 }
 
-/// `name`, or `name(argument)`, where the argument may be a CSS string.
-fn call(text: &str) -> Option<(&str, Option<String>)> {
-    let Some((name, rest)) = text.trim().split_once('(') else { return Some((text.trim(), None)) };
-    let argument = rest.strip_suffix(')')?.trim();
-    let argument = match argument.starts_with(['"', '\'']) {
-        true => cssparser::Parser::new(argument).expect_string().ok()?.to_string(),
-        false => argument.to_owned(),
-    };
-    (!argument.is_empty()).then_some((name, Some(argument)))
-}
-
 impl Read {
     fn parse(text: &str) -> Option<Self> {
         Some(match call(text)? {
@@ -198,51 +169,6 @@ impl Read {
             ("json", Some(path)) => Self::Json(path),
             _ => return None,
         })
-    }
-}
-
-impl Step {
-    fn parse(text: &str) -> Option<Self> {
-        match call(text)? {
-            ("first", None) => Some(Self::First),
-            ("unique", None) => Some(Self::Unique),
-            ("like", Some(model)) => Some(Self::Like(shape(&model))),
-            ("split", Some(mark)) => Some(Self::Split(mark)),
-            (name, Some(mark)) => {
-                CUTS.iter().find(|(each, _)| *each == name).map(|(_, cut)| Self::Cut(*cut, mark))
-            }
-            (name, None) => Spelling::ALL.into_iter().find(|each| each.name() == name).map(Self::Spelling),
-        }
-    }
-
-    fn apply<'p>(&self, mut found: Vec<Found<'p>>) -> Vec<Found<'p>> {
-        let piece = |of: &Found<'p>, text: &str| {
-            (!text.trim().is_empty()).then(|| Found { text: text.trim().into(), ..*of })
-        };
-        match self {
-            Self::Cut(cut, mark) => {
-                return found
-                    .iter()
-                    .filter_map(|each| piece(each, cut(&each.text, unmasked(mark, &each.text))?))
-                    .collect();
-            }
-            Self::Split(mark) => {
-                return found
-                    .iter()
-                    .flat_map(|each| each.text.split(mark).filter_map(|text| piece(each, text)))
-                    .collect();
-            }
-            Self::Like(model) => found.retain(|each| shape(&each.text) == *model),
-            Self::First => found.truncate(1),
-            Self::Unique => {
-                let mut seen = std::collections::HashSet::new();
-                found.retain(|each| seen.insert(each.text.clone()));
-            }
-            Self::Spelling(spelling) => {
-                found.iter_mut().for_each(|each| each.spelling = each.spelling.or(Some(*spelling)))
-            }
-        }
-        found
     }
 }
 
@@ -322,33 +248,4 @@ impl Source {
 /// Whether a text node is shown and is more than punctuation.
 pub(crate) fn has_content(text: Node<'_>) -> bool {
     !text.parent().is_some_and(Node::is_unseen) && text.content().contains(char::is_alphanumeric)
-}
-
-pub(crate) fn json_text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(tidy(&htmlize::unescape_attribute(text))),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// The values at a path such as `@Product.offers.price`. A key goes into every item of a list, a
-/// number picks one, and `@Type` picks the JSON-LD objects of that type.
-fn follow<'j>(json: &'j Value, path: &str) -> Vec<&'j Value> {
-    let step = |values: Vec<&'j Value>, key: &str| {
-        let into = |value: &'j Value| -> Vec<&'j Value> {
-            let kind = key.strip_prefix('@').filter(|kind| kind.starts_with(char::is_uppercase));
-            match (kind, key.parse::<usize>()) {
-                (Some(kind), _) => {
-                    let objects =
-                        items(value).iter().flat_map(|object| items(object.get("@graph").unwrap_or(object)));
-                    objects.filter(|object| items(&object["@type"]).iter().any(|each| each == kind)).collect()
-                }
-                (None, Ok(index)) if value.is_array() => value.get(index).into_iter().collect(),
-                (None, _) => items(value).iter().filter_map(|item| item.get(key)).collect(),
-            }
-        };
-        values.into_iter().flat_map(into).collect()
-    };
-    path.split('.').fold(vec![json], step).into_iter().flat_map(items).collect()
 }

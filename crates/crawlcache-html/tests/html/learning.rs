@@ -159,7 +159,8 @@ fn a_missing_value_never_shifts_its_neighbours() {
 
 #[test]
 fn tables_grids_and_records_that_span_rows() {
-    let layouts: [fn(&[(&str, u32)]) -> String; 4] = [
+    type Layout = fn(&[(&str, u32)]) -> String;
+    let layouts: [Layout; 4] = [
         |rows| {
             format!(
                 "<table><tr><td>Name<td>Score{}</table>",
