@@ -74,11 +74,17 @@ impl SelectorSets {
     }
 
     fn set_keyed(&self, py: Python<'_>, domain: &str, key: &str, set: KeyedSet) -> PyResult<()> {
-        self.keyed(py, |sets| Ok(sets.set(domain, key, &set)))
+        self.keyed(py, |sets| {
+            sets.set(domain, key, &set);
+            Ok(())
+        })
     }
 
     fn remove_keyed(&self, py: Python<'_>, domain: &str, key: &str) -> PyResult<()> {
-        self.keyed(py, |sets| Ok(sets.remove(domain, key)))
+        self.keyed(py, |sets| {
+            sets.remove(domain, key);
+            Ok(())
+        })
     }
 
     fn clear_keyed(&self, py: Python<'_>, domain: Option<&str>) -> PyResult<u64> {
