@@ -1,9 +1,10 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, final
 
 from typing_extensions import Self
 
 __all__ = [
+    "BrowserRequest",
     "Cache",
     "Door",
     "Entries",
@@ -12,7 +13,10 @@ __all__ = [
     "Fetch",
     "Hit",
     "Llm",
+    "Pages",
+    "Render",
     "SelectorSets",
+    "Snapshot",
     "Wait",
     "__version__",
     "changes",
@@ -192,4 +196,78 @@ class Fetch:
         wire_size: int | None = None,
         notes: Mapping[str, bytes] | None = None,
     ) -> None: ...
+    def abandon(self) -> None: ...
+
+# Status, headers, body and age.
+_Answer: TypeAlias = tuple[int, _Headers, bytes, float]
+
+@final
+class Snapshot:
+    """A page as a browser rendered it."""
+
+    @property
+    def url(self) -> str:
+        """Where the browser ended up."""
+    @property
+    def status(self) -> int: ...
+    @property
+    def html(self) -> str: ...
+    @property
+    def replies(self) -> list[tuple[str, int, bytes]]:
+        """The URL, status and body of each JSON reply to the page's scripts."""
+    @property
+    def screenshot(self) -> bytes | None: ...
+    @property
+    def extra(self) -> bytes: ...
+    @property
+    def outcome(self) -> str:
+        """hit, revalidated, stale, miss or bypass. The last two are renders."""
+    @property
+    def from_cache(self) -> bool: ...
+    @property
+    def age(self) -> float: ...
+    @property
+    def refusal(self) -> str | None:
+        """Why a render was not stored."""
+    @property
+    def flaw(self) -> str | None:
+        """What went wrong in a render, such as a script that failed."""
+
+@final
+class BrowserRequest:
+    @property
+    def url(self) -> str: ...
+    @property
+    def headers(self) -> list[tuple[str, str]]: ...
+
+@final
+class Pages:
+    def __new__(cls, door: Door) -> Self: ...
+    def look_up(
+        self, request: _Request, options: str, also_as: list[_Request] = ..., waited: float | None = None
+    ) -> Snapshot | Render | float: ...
+    def prepare(self, request: _Request, resource_type: str, render: Render | None) -> BrowserRequest: ...
+    def poll(self, request: BrowserRequest, waited: Wait | None) -> Hit | Fetch | Wait: ...
+    def clear(self, layer: str, host: str | None) -> int: ...
+
+@final
+class Render:
+    def revalidate(self, headers: _Headers, proxy: str | None) -> Snapshot | None: ...
+    def next_requests(self, own_headers: Callable[[str], _Headers]) -> list[BrowserRequest]: ...
+    def checked(self, index: int, answer: _Answer, is_stale: bool) -> None: ...
+    def confirm(self) -> Snapshot | None: ...
+    def start(self, has_screenshot: bool) -> None: ...
+    def answered(self, request: BrowserRequest, answer: _Answer) -> None: ...
+    def failed(self, request: BrowserRequest, why: str) -> None: ...
+    def spoil(self, why: str) -> None: ...
+    def store(
+        self,
+        url: str,
+        status: int,
+        html: str,
+        *,
+        screenshot: bytes | None = None,
+        extra: bytes | None = None,
+        is_blank: bool = True,
+    ) -> Snapshot: ...
     def abandon(self) -> None: ...

@@ -50,6 +50,9 @@ class Stats(TypedDict):
     misses: int
     bytes_saved: int
     time_saved: float
+    snapshots: int
+    renders: int
+    renders_saved: int
     counters: dict[str, int]
     sites: dict[str, int]
 
@@ -76,6 +79,7 @@ class Cache:
         *,
         mode: str = "replay",
         ttl: Duration | None = 86400,
+        page_ttl: Duration | None = None,
         rules: Mapping[str, Duration | None] | Iterable[str] = (),
         methods: Iterable[str] = ("GET", "HEAD"),
         max_size: int | str | None = None,

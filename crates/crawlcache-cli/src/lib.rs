@@ -52,6 +52,7 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Command::Extract(args) => commands::extract::run(&common, &args, out),
         Command::Selectors { command } => commands::selectors::run(&common, command, out),
         Command::Proxy(args) => commands::proxy::run(&common, &args, out),
+        Command::Render(args) => commands::render::run(&common, &args, out),
         Command::Ls(args) => commands::list::ls(&common, &args, out),
         Command::Show(args) => commands::list::show(&common, &args, out),
         Command::Explain(args) => commands::explain::run(&common, &args, out),

@@ -100,6 +100,8 @@ crate::named_enum! {
         Request = "request",
         /// Who was asking changed while the request was under way.
         Identity = "identity",
+        /// A rendered page did not finish, or one of its scripts or data requests failed.
+        Incomplete = "incomplete",
         /// The standard forbids storing it, and the mode is strict.
         Standard = "standard",
     }

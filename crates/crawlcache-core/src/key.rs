@@ -204,6 +204,13 @@ impl Keyer {
         normalise(url, &self.rules, self.standard.is_none()).text
     }
 
+    /// Whether the URL holds a password or a token, and so must not be written down as it is.
+    pub fn has_secrets(&self, url: &Url) -> bool {
+        !url.username().is_empty()
+            || url.password().is_some()
+            || !normalise(url, &self.rules, false).secrets.is_empty()
+    }
+
     /// Where the reply to `request` belongs, with each cookie counting by value.
     pub fn address(&self, request: &Request) -> Address {
         self.address_of(request, &self.caller(request))
@@ -249,7 +256,8 @@ impl Keyer {
         Caller::unlabelled(request, |name| self.ignores_cookie(name))
     }
 
-    pub(crate) fn ignores_cookie(&self, name: &str) -> bool {
+    /// Whether a cookie of this name is left out of the key.
+    pub fn ignores_cookie(&self, name: &str) -> bool {
         identity::is_ignored_cookie(name)
             || matches_any(&self.rules.ignore_cookies, name)
             || matches_any(&self.rules.ignore_headers, "cookie")

@@ -23,6 +23,7 @@ mod oversize;
 mod profile;
 pub mod proxy;
 mod recording;
+pub mod render;
 mod transport;
 
 use async_cache::AsyncCache;

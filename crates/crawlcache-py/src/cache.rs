@@ -59,7 +59,7 @@ impl Drop for Cache {
     }
 }
 
-fn request(asked: &Asked<'_>) -> PyResult<Request> {
+pub(crate) fn request(asked: &Asked<'_>) -> PyResult<Request> {
     crawlcache_core::parse_url(&asked.1.to_string_lossy()).map_err(|error| wrong("url", error))?;
     asked.request()?.map_err(|error| wrong("url", error))
 }
@@ -155,6 +155,9 @@ impl Cache {
             ("size", size),
             ("stored_size", stats.stored_size),
             ("bytes_saved", counts.bytes_saved()),
+            ("snapshots", stats.total(Layer::Page).0),
+            ("renders", counts.renders()),
+            ("renders_saved", counts.renders_saved()),
         ];
         for (name, number) in
             totals.into_iter().chain(outcomes.map(|(name, outcome)| (name, counts.get(outcome.name()))))

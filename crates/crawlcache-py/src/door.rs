@@ -1,6 +1,6 @@
 //! One client's way into a cache.
 
-use crawlcache::{Headers, Jar, Lookup, Mode, Step};
+use crawlcache::{Headers, Jar, Lookup, Mode, Request, Step};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -12,9 +12,9 @@ use crate::hit::Hit;
 
 #[pyclass(frozen, module = "crawlcache._native")]
 pub(crate) struct Door {
-    cache: Py<Cache>,
+    pub(crate) cache: Py<Cache>,
     defaults: Headers,
-    jar: Jar,
+    pub(crate) jar: Jar,
 }
 
 #[pyclass(frozen, module = "crawlcache._native")]
@@ -37,11 +37,25 @@ impl Door {
 
     #[pyo3(signature = (request, waited=None))]
     fn poll(&self, py: Python<'_>, request: Asked<'_>, waited: Option<&Wait>) -> PyResult<Py<PyAny>> {
-        let cache = self.cache.get();
-        let step = request.request()?.ok().and_then(|mut request| {
+        let request = request.request()?.ok().map(|mut request| {
             (request.defaults, request.control.jar) = (self.defaults.clone(), self.jar.clone());
-            guarded(py, || cache.inner.poll(&request, waited.map(|wait| wait.0)))
+            request
         });
+        self.answer(py, request.as_ref(), waited)
+    }
+}
+
+impl Door {
+    /// A hit, a fetch or a wait. `None` stands for a request that the cache cannot read.
+    pub(crate) fn answer(
+        &self,
+        py: Python<'_>,
+        request: Option<&Request>,
+        waited: Option<&Wait>,
+    ) -> PyResult<Py<PyAny>> {
+        let cache = self.cache.get();
+        let step =
+            request.and_then(|request| guarded(py, || cache.inner.poll(request, waited.map(|wait| wait.0))));
         cache.log_warnings(py);
         match step {
             Some(Step::Wait(wait)) => Wait(wait).into_py_any(py),

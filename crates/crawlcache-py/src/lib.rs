@@ -11,6 +11,7 @@ mod extractor;
 mod fetch;
 mod hit;
 mod options;
+mod pages;
 mod selector_sets;
 
 use std::ffi::OsString;
@@ -41,5 +42,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<selector_sets::SelectorSets>()?;
     module.add_class::<fetch::Fetch>()?;
     module.add_class::<hit::Hit>()?;
+    pages::register(module)?;
     Ok(())
 }

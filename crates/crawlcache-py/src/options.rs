@@ -96,6 +96,7 @@ pub(crate) fn settings(options: &Bound<'_, PyDict>) -> PyResult<Settings> {
         match option.name.as_str() {
             "mode" => policy.mode = option.parsed()?,
             "ttl" => policy.ttl = option.ttl()?,
+            "page_ttl" => settings.page_ttl = Some(option.ttl()?),
             "rules" if option.value.is_instance_of::<PyDict>() => {
                 for (pattern, value) in option.value.cast::<PyDict>()? {
                     let effect = Given { name: option.name.clone(), value };

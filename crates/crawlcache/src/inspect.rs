@@ -103,8 +103,21 @@ impl Cache {
         self.engine.with_store(|store| store.history(key))
     }
 
-    /// Removes the entries that `filter` selects, with their history. Returns how many.
+    /// Removes the entries that `filter` selects, with their history and the snapshots that were
+    /// made from them. Returns how many entries.
     pub fn remove(&self, filter: &Filter) -> Result<u64, Error> {
+        let mut keys = std::collections::HashSet::new();
+        let chosen = self.records(filter).map(|record| Ok(record?.key));
+        let removed = self.delete(chosen.inspect(|key| keys.extend(key.as_ref().ok().copied())))?;
+        if filter.layer == Layer::Http {
+            self.remove_pages(filter, &keys)?;
+        }
+        self.engine.with_store(|store| store.tick(&Counts::default(), true))?;
+        Ok(removed)
+    }
+
+    /// Like [`Self::remove`], but leaves the other layers alone.
+    pub fn remove_from_layer(&self, filter: &Filter) -> Result<u64, Error> {
         let removed = self.delete(self.records(filter).map(|record| Ok(record?.key)))?;
         self.engine.with_store(|store| store.tick(&Counts::default(), true))?;
         Ok(removed)
@@ -169,7 +182,7 @@ impl Cache {
         if expired_too {
             let records =
                 self.records(&Filter::default()).filter(|record| record.as_ref().map_or(true, is_expired));
-            expired = self.delete(records.map(|record| Ok(record?.key)))?;
+            expired = self.delete(records.map(|record| Ok(record?.key)))? + self.remove_expired_pages()?;
         }
         let evicted = engine.with_store(|store| store.compact())?;
         Ok(Collected {

@@ -39,6 +39,7 @@ mod fork;
 mod http;
 mod inspect;
 mod location;
+pub mod pages;
 pub mod selectors;
 mod settings;
 pub mod store;

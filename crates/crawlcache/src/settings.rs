@@ -3,13 +3,15 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crawlcache_core::codec::Effort;
-use crawlcache_core::{Invalid, KeyRules, Policy, units};
+use crawlcache_core::{Invalid, KeyRules, Policy, Ttl, units};
 
 /// Everything about a cache but its location.
 #[derive(Clone)]
 pub struct Settings {
     /// Mode, TTL, rules, methods and the body limit.
     pub policy: Policy,
+    /// How long a rendered page stays fresh. Without one, for as long as all the replies that it was made from.
+    pub page_ttl: Option<Ttl>,
     /// What is added to, or left out of, the key.
     pub key: KeyRules,
     /// The most bytes that the cache may take. The least recently used entries go first.
@@ -48,6 +50,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             policy: Policy::default(),
+            page_ttl: None,
             key: KeyRules::default(),
             max_size: None,
             history: 1,

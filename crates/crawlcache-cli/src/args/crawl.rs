@@ -12,7 +12,7 @@ use crawlcache_net::crawl::{Plan, Scope, parse_filter, parse_rate};
 use url::Url;
 
 use super::text_file::{read_lines, unquote};
-use super::{RequestArgs, StorageArgs, checked};
+use super::{OptionalBrowserArgs, RequestArgs, StorageArgs, checked};
 
 #[derive(Args)]
 #[command(after_help = "SiteOne Crawler's short flags work too, such as -u, -w, -rps and -hcd.")]
@@ -51,6 +51,8 @@ pub(crate) struct CrawlArgs {
     scope: ScopeArgs,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    pub(crate) browser: OptionalBrowserArgs,
     #[command(flatten)]
     pub(crate) request: RequestArgs,
     #[command(flatten)]
@@ -148,6 +150,7 @@ impl CrawlArgs {
             max_queue: self.limits.max_queue_length as usize,
             max_errors_per_basename: self.limits.max_non200_responses_per_basename,
             max_html_size: self.limits.max_html_size,
+            browser: self.browser.options(&self.request)?,
             ..Plan::new(self.request.profile(&start)?)
         })
     }

@@ -12,7 +12,7 @@ use crawlcache_core::units::{parse_duration, parse_size};
 use crawlcache_net::Llm;
 use url::Url;
 
-use super::{RequestArgs, StorageArgs, checked};
+use super::{OptionalBrowserArgs, RequestArgs, StorageArgs, checked};
 
 #[derive(Args)]
 pub(crate) struct ExtractArgs {
@@ -58,6 +58,8 @@ pub(crate) struct ExtractArgs {
     /// The longest wait for one reply [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = checked(parse_duration), help_heading = "LLM")]
     llm_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) browser: OptionalBrowserArgs,
     #[command(flatten)]
     pub(crate) request: RequestArgs,
     #[command(flatten)]

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod browser;
 mod cache;
 mod changes;
 mod crawl;
@@ -17,6 +18,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crawlcache::Invalid;
 use url::Url;
 
+pub(crate) use self::browser::{OptionalBrowserArgs, RenderArgs};
 pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_placeholders};
 pub(crate) use self::changes::{ChangesArgs, DiffArgs};
 pub(crate) use self::crawl::CrawlArgs;
@@ -60,6 +62,8 @@ pub(crate) enum Command {
     },
     /// Give any tool the cache, as an HTTP and HTTPS proxy
     Proxy(Box<ProxyArgs>),
+    /// Print a page as a browser renders it, starting one only if the page has changed
+    Render(Box<RenderArgs>),
     /// List the stored replies
     Ls(LsArgs),
     /// Show what is stored for a URL

@@ -21,7 +21,7 @@ pub(crate) struct RequestArgs {
     http_auth: Option<String>,
     /// desktop, tablet or mobile: picks the User-Agent
     #[arg(long, default_value = "desktop", value_parser = checked(str::parse::<Device>))]
-    device: Device,
+    pub(super) device: Device,
     /// The User-Agent; our name is added unless it ends in !
     #[arg(long, value_name = "TEXT")]
     user_agent: Option<String>,
@@ -34,7 +34,7 @@ pub(crate) struct RequestArgs {
     pub(crate) policy: PolicyArgs,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
+pub(super) fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
     let is_sane =
         |timeout: &Duration| (Duration::from_millis(1)..=Duration::from_secs(86_400)).contains(timeout);
     Some(parse_duration(text)?)

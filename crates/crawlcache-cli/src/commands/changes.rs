@@ -19,7 +19,7 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     let plan = args.has_start().then(|| args.plan()).transpose()?;
     let start = plan.as_ref().map(|plan| plan.profile.start());
     let files = OutputFiles::new(args, start)?;
-    let settings = args.storage.apply(args.request.policy.settings());
+    let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
     let cache = common.open(Settings { create: plan.is_some(), ..settings }, start)?;
     cache.check_view(&view)?;
 

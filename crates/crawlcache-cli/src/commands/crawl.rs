@@ -24,7 +24,8 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     let plan = args.plan()?;
     let start = plan.profile.start();
     let files = OutputFiles::new(args, Some(start))?;
-    let cache = common.open(args.storage.apply(args.request.policy.settings()), Some(start))?;
+    let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
+    let cache = common.open(settings, Some(start))?;
     let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
 
     let mut json = (common.wants_json() || files.json.is_some()).then(JsonReport::default);
@@ -172,6 +173,14 @@ pub(super) fn summary(report: &Report, counts: &Counts) -> String {
             show_duration(counts.time_saved())
         ),
     ];
+    if counts.renders() + counts.renders_saved() > 0 {
+        lines.push(format!(
+            "Rendered {}; snapshots saved {} and {} of browser time.",
+            counted(counts.renders(), "page", "pages"),
+            counted(counts.renders_saved(), "render", "renders"),
+            show_duration(counts.render_time_saved())
+        ));
+    }
     for (skip, count) in &report.skipped {
         let urls = counted(*count as u64, "URL", "URLs");
         lines.push(match skip {

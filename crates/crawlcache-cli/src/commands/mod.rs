@@ -10,6 +10,7 @@ pub(crate) mod extract;
 pub(crate) mod get;
 pub(crate) mod list;
 pub(crate) mod proxy;
+pub(crate) mod render;
 pub(crate) mod selectors;
 pub(crate) mod stats;
 pub(crate) mod upkeep;

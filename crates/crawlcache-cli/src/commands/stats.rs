@@ -22,6 +22,7 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
     let [extracted, refused, calls, calls_saved] =
         ["extracted/pages", "extracted/refusals", "llm/calls", "saved/llm-calls"]
             .map(|name| counts.get(name));
+    let (snapshots, _) = stats.total(Layer::Page);
 
     if common.wants_json() {
         let report = json!({
@@ -29,6 +30,8 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
             "entries": entries, "size": size, "stored_size": stats.stored_size,
             "hits": hits, "revalidations": revalidations, "stale": stale, "misses": misses,
             "bytes_saved": counts.bytes_saved(), "time_saved": counts.time_saved().as_secs_f64(),
+            "snapshots": snapshots, "renders": counts.renders(), "renders_saved": counts.renders_saved(),
+            "render_time_saved": counts.render_time_saved().as_secs_f64(),
             "llm_calls": calls, "llm_calls_saved": calls_saved,
             "counters": counts.0,
             "sites": sites.iter().map(|site| json!({ "host": site.name, "entries": site.entries, "size": site.size })).collect::<Value>(),
@@ -46,6 +49,12 @@ pub(crate) fn run(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
         show_size(counts.bytes_saved()),
         show_duration(counts.time_saved())
     )?;
+    if snapshots + counts.renders() > 0 {
+        let (stored, made) =
+            (counted(snapshots, "page", "pages"), counted(counts.renders(), "render", "renders"));
+        let (saved, time) = (counts.renders_saved(), show_duration(counts.render_time_saved()));
+        writeln!(out, "Rendered  {stored}; {made} made, {saved} saved ({time})")?;
+    }
     if extracted > 0 {
         let (pages, calls) = (counted(extracted, "page", "pages"), counted(calls, "LLM call", "LLM calls"));
         writeln!(out, "Extracted {pages}, {refused} refused; {calls} made, {calls_saved} saved")?;

@@ -10,6 +10,8 @@ mod manners;
 mod origin;
 #[cfg(unix)]
 mod real_sites;
+#[cfg(unix)]
+mod render;
 mod siteone;
 mod support;
 #[cfg(unix)]

@@ -5,6 +5,7 @@
 
 mod frontier;
 mod pace;
+mod rendering;
 mod robots;
 mod scope;
 mod visit;
@@ -24,7 +25,7 @@ pub use self::pace::parse_rate;
 pub use self::scope::{Scope, parse_filter};
 use self::visit::{Crawler, Visited};
 pub use self::watch::{changes_since, refreshing};
-use crate::{Fetcher, Profile};
+use crate::{Fetcher, Profile, render};
 
 /// What to crawl, and how hard.
 #[derive(Debug, Clone)]
@@ -49,6 +50,8 @@ pub struct Plan {
     pub max_errors_per_basename: usize,
     /// A larger document is stored, but not searched for links.
     pub max_html_size: u64,
+    /// Renders each page, and follows the links of the result.
+    pub browser: Option<render::Options>,
 }
 
 impl Plan {
@@ -65,6 +68,7 @@ impl Plan {
             max_queue: 9_000,
             max_errors_per_basename: 5,
             max_html_size: 32 << 20,
+            browser: None,
         }
     }
 }

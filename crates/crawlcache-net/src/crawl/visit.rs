@@ -19,6 +19,7 @@ use super::pace::{Gate, Signal, Throttle};
 use super::robots::Rules;
 use super::{Answer, Event, FailureKind, Page, Plan, Task};
 use crate::profile::without_user;
+use crate::render::Renderer;
 use crate::{FetchError, Fetched, Fetcher};
 
 /// With the note of its links, this spares a warm crawl from decoding and parsing a page.
@@ -35,8 +36,9 @@ pub(super) struct Visited {
 }
 
 pub(super) struct Crawler<'a> {
-    fetcher: &'a Fetcher,
-    plan: &'a Plan,
+    pub(super) fetcher: &'a Fetcher,
+    pub(super) plan: &'a Plan,
+    pub(super) renderer: Option<Renderer<'a>>,
     on_event: &'a dyn Fn(Event<'_>),
     hosts: RefCell<HashMap<String, Rc<Host>>>,
     workers: Semaphore,
@@ -56,7 +58,8 @@ type Parser = fn(&[u8], Option<&str>) -> Links;
 impl<'a> Crawler<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, plan: &'a Plan, on_event: &'a dyn Fn(Event<'_>)) -> Self {
         let workers = Semaphore::new(plan.workers.clamp(1, Semaphore::MAX_PERMITS));
-        Self { fetcher, plan, on_event, hosts: RefCell::default(), workers, rate: Gate::new() }
+        let renderer = plan.browser.clone().map(|options| Renderer::new(fetcher, &plan.profile, options));
+        Self { fetcher, plan, renderer, on_event, hosts: RefCell::default(), workers, rate: Gate::new() }
     }
 
     pub(super) fn sitemaps(&self, url: &Url) -> Vec<Url> {
@@ -80,14 +83,21 @@ impl<'a> Crawler<'a> {
         };
         let (answer, failure, links) = match fetched {
             Ok(mut fetched) => {
-                let failure = fetched.failure();
+                let mut failure = fetched.failure();
                 if failure.is_none() && self.lacks_notes(&task, &fetched) {
                     Box::pin(self.add_notes(&task, &mut fetched)).await;
                 }
-                let note = fetched.notes.get(LINKS_NOTE).filter(|_| failure.is_none());
-                let (links, seen) = (note.map(|note| Links::from_stored(note)), seen(&task.url, &fetched));
+                let links = match (self.renderer_for(&task, &fetched), fetched.notes.get(LINKS_NOTE)) {
+                    _ if failure.is_some() => Links::default(),
+                    (Some(renderer), _) => {
+                        let turn = || self.turn_to_render(&host, fetched.outcome);
+                        Box::pin(self.rendered_links(renderer, &task.url, turn, &mut failure)).await
+                    }
+                    (None, note) => note.map(|note| Links::from_stored(note)).unwrap_or_default(),
+                };
+                let seen = seen(&task.url, &fetched);
                 let Fetched { head, size, outcome, elapsed, .. } = fetched;
-                (Ok(Answer { head, size, seen, outcome, elapsed }), failure, links.unwrap_or_default())
+                (Ok(Answer { head, size, seen, outcome, elapsed }), failure, links)
             }
             Err(error) => (Err(failure_kind(&error)), Some(error.to_string()), Links::default()),
         };
@@ -144,6 +154,19 @@ impl<'a> Crawler<'a> {
         let _worker = self.workers.acquire().await;
         drop(first_in_line);
         Box::pin(self.fetch_politely(host, url, kind)).await
+    }
+
+    /// A render takes a worker, and counts as one request unless its document has just been one.
+    async fn turn_to_render(&self, host: &Host, document: Outcome) -> impl Sized {
+        let worker = self.workers.acquire().await;
+        if document == Outcome::Hit && self.fetcher.cache().settings().policy.mode != Mode::Offline {
+            let delay = host.robots.get().map(Rules::delay).unwrap_or_default();
+            host.throttle
+                .gate
+                .pass(delay, async || self.rate.pass(self.plan.interval, async || ()).await)
+                .await;
+        }
+        worker
     }
 
     async fn fetch_politely(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {

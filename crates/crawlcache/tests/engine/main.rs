@@ -5,6 +5,7 @@ mod damage;
 mod disk;
 mod expiry;
 mod explain;
+mod pages;
 mod poison;
 mod replies;
 mod selectors;

@@ -175,13 +175,19 @@ fn age_survives_and_expires(place: Place) {
     );
 }
 
+fn snapshots_are_confirmed_and_removed(place: Place) {
+    let cache = crawlcache::Cache::open(&place.location, Settings::default()).unwrap();
+    crate::pages::snapshot_is_confirmed_and_removed(&cache);
+}
+
 macro_rules! contract {
     ($store:ident, $place:expr $(, $also:ident)*) => {
         mod $store {
             use super::*;
             contract!(@tests $place; entries_come_back_whole changes_apply_in_order counters_add_up
                 scans_see_each_entry_of_a_layer_and_prefix_once the_cap_evicts_the_oldest
-                a_lease_has_one_owner_until_released_or_expired age_survives_and_expires $($also)*);
+                a_lease_has_one_owner_until_released_or_expired age_survives_and_expires
+                snapshots_are_confirmed_and_removed $($also)*);
         }
     };
     (@tests $place:expr; $($test:ident)*) => {

@@ -36,12 +36,15 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
     let options = args.options()?;
 
     let first_url = wanted.iter().chain(examples.iter().map(|example| &example.page)).find_map(Wanted::url);
-    let cache = common.open(args.storage.apply(args.request.policy.settings()), first_url)?;
+    let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
+    let cache = common.open(settings, first_url)?;
     let loader = Loader::new(&cache, args, first_url, options.limits.size)?;
+    let renderer = loader.renderer();
+    let load = |page: &Wanted| loader.load(page, renderer.as_ref());
     let extractor = Extractor::new(&cache, schema, options);
     for example in &examples {
         let learn = || -> anyhow::Result<()> {
-            let page = loader.load(&example.page)?;
+            let page = load(&example.page)?;
             Ok(extractor.learn(example.url.as_ref().unwrap_or(&page.url), &page.html, &example.records)?)
         };
         learn().with_context(|| format!("cannot learn from {}", loader.name(&example.page)))?;
@@ -54,9 +57,7 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
     let mut printer = Printer::start(out, extractor.schema(), args.format, common.wants_json())?;
     let (mut unloaded, mut has_failed) = (0, false);
     let extract = |page: anyhow::Result<Wanted>| match page {
-        Ok(page) => {
-            (loader.name(&page), loader.load(&page).map(|page| extractor.extract(&page.url, &page.html)))
-        }
+        Ok(page) => (loader.name(&page), load(&page).map(|page| extractor.extract(&page.url, &page.html))),
         Err(error) => ("error".to_owned(), Err(error)),
     };
     let jobs = args.jobs.map_or_else(

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use crawlcache::{Cache, Filter, Head, Invalid, Key, Record, UrlPattern};
+use crawlcache::pages::Snapshot;
+use crawlcache::{Cache, Filter, Head, Invalid, Key, Layer, Record, UrlPattern};
 use crawlcache_core::{Media, parse_url};
 use crawlcache_html::decode_text;
+use crawlcache_net::render::{self, Renderer};
 use crawlcache_net::{Fetcher, Profile, Transport};
 use tokio::sync::Semaphore;
 use url::Url;
@@ -15,6 +17,7 @@ use crate::args::ExtractArgs;
 /// As many as a crawl has by default, however many cores there are.
 const DOWNLOADS: usize = 3;
 const MOST_REDIRECTS: usize = 20;
+const JUST_REMOVED: &str = "it has just been removed from the cache";
 
 pub(super) enum Wanted {
     Url(Url),
@@ -28,6 +31,12 @@ pub(super) enum Wanted {
 pub(super) struct Loaded {
     pub(super) url: Url,
     pub(super) html: String,
+}
+
+impl Loaded {
+    fn rendered(snapshot: &Snapshot) -> anyhow::Result<Self> {
+        Ok(Self { url: snapshot.url.parse()?, html: String::from_utf8_lossy(&snapshot.html).into() })
+    }
 }
 
 impl Wanted {
@@ -59,6 +68,7 @@ impl Wanted {
 pub(super) struct Loader {
     fetcher: Fetcher,
     profile: Option<Profile>,
+    browser: Option<render::Options>,
     runtime: tokio::runtime::Runtime,
     downloads: Semaphore,
     base_url: Option<Url>,
@@ -77,6 +87,7 @@ impl Loader {
         Ok(Self {
             fetcher: Fetcher::new(cache.clone(), args.request.transport(Transport::default())),
             profile: first_url.map(|url| args.request.profile(url)).transpose()?,
+            browser: args.browser.options(&args.request)?,
             runtime: crate::commands::runtime()?,
             downloads: Semaphore::new(DOWNLOADS),
             base_url: args.base_url.clone(),
@@ -85,13 +96,20 @@ impl Loader {
         })
     }
 
-    /// The pages, with each pattern replaced by the cached HTML that matches it.
+    pub(super) fn renderer(&self) -> Option<Renderer<'_>> {
+        Some(Renderer::new(&self.fetcher, self.profile.as_ref()?, self.browser.clone()?))
+    }
+
+    /// The pages, with each pattern replaced by the cached HTML (with a browser, each snapshot) that matches it.
     pub(super) fn expand(&self, wanted: Vec<Wanted>) -> impl Iterator<Item = anyhow::Result<Wanted>> + Send {
         wanted.into_iter().flat_map(|wanted| -> Box<dyn Iterator<Item = _> + Send> {
             let Wanted::Pattern(pattern, text) = wanted else { return Box::new([Ok(wanted)].into_iter()) };
-            let filter = Filter { url: Some(pattern), statuses: vec![200], ..Filter::default() };
-            let is_other =
-                |record: &Record| record.method == "HEAD" || record.head.media_type().media() != Media::Html;
+            let layer = if self.browser.is_some() { Layer::Page } else { Layer::Http };
+            let filter = Filter { layer, url: Some(pattern), statuses: vec![200], ..Filter::default() };
+            let is_other = |record: &Record| {
+                record.layer == Layer::Http
+                    && (record.method == "HEAD" || record.head.media_type().media() != Media::Html)
+            };
             let records = self
                 .fetcher
                 .cache()
@@ -109,7 +127,8 @@ impl Loader {
                 .filter(move |record| !is_barred(record))
                 .map(|record| Ok(record.map(|record| Wanted::Cached(record.key, record.url))?));
             let hint = if left_out > 0 { ", but for private ones, which need --include-private" } else { "" };
-            let first = pages.next().unwrap_or_else(|| Err(anyhow!("no cached page matches {text:?}{hint}")));
+            let kind = if layer == Layer::Page { "rendered" } else { "cached" };
+            let first = pages.next().unwrap_or_else(|| Err(anyhow!("no {kind} page matches {text:?}{hint}")));
             Box::new([first].into_iter().chain(pages))
         })
     }
@@ -123,7 +142,7 @@ impl Loader {
         }
     }
 
-    pub(super) fn load(&self, wanted: &Wanted) -> anyhow::Result<Loaded> {
+    pub(super) fn load(&self, wanted: &Wanted, renderer: Option<&Renderer<'_>>) -> anyhow::Result<Loaded> {
         let decode = |url, head: &Head, body: &[u8]| Loaded {
             url,
             html: decode_text(body, head.media_type().parameter("charset")).into(),
@@ -139,9 +158,18 @@ impl Loader {
                 let url = self.base_url.clone().or(own_url).context("its path cannot be made a URL")?;
                 Ok(Loaded { url, html: decode_text(&std::fs::read(path)?, None).into() })
             }
+            Wanted::Cached(key, _) if self.browser.is_some() => {
+                Loaded::rendered(&self.fetcher.cache().snapshot(key)?.context(JUST_REMOVED)?)
+            }
+            Wanted::Url(url) if let Some(renderer) = renderer => self.runtime.block_on(async {
+                let _permit = self.downloads.acquire().await?;
+                let rendered = renderer.render(url).await?;
+                rendered.flaw.map_or(Ok(()), |flaw| Err(anyhow!("rendered incompletely: {flaw}")))?;
+                ensure!(rendered.snapshot.status < 300, "status {}", rendered.snapshot.status);
+                Loaded::rendered(&rendered.snapshot)
+            }),
             Wanted::Cached(key, url) => {
-                let entry =
-                    self.fetcher.cache().entry(key)?.context("it has just been removed from the cache")?;
+                let entry = self.fetcher.cache().entry(key)?.context(JUST_REMOVED)?;
                 Ok(decode(url.parse()?, &entry.record.head, &entry.body))
             }
             Wanted::Url(url) => self.runtime.block_on(async {

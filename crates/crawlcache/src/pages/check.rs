@@ -1,0 +1,130 @@
+//! Repeating a page's requests without a browser.
+
+use std::ops::Range;
+
+use crawlcache_core::{Headers, Jar, Request, cookies};
+use url::Url;
+
+use super::recording::{Purpose, Received, Recording, Source};
+use crate::{Cache, Outcome};
+
+/// Finds out whether a snapshot is still right. Send each [`Self::next_requests`] through the cache
+/// and report the replies, until there are none; then call [`Render::confirm`](super::Render::confirm).
+#[derive(Debug)]
+pub struct Check {
+    cache: Cache,
+    pub(super) sources: Vec<Source>,
+    recording: Recording,
+    jar: Jar,
+    /// The newest last.
+    cookies: Vec<Handed>,
+    under_way: Range<usize>,
+    urls: Vec<Url>,
+    confirmed: usize,
+    pub(super) is_stale: bool,
+}
+
+/// A cookie that a reply of this check set.
+#[derive(Debug)]
+struct Handed {
+    name: Vec<u8>,
+    pair: Vec<u8>,
+    domain: String,
+    has_subdomains: bool,
+}
+
+fn is_within(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+impl Handed {
+    fn new(host: &str, line: &[u8]) -> Option<Self> {
+        let (name, value) = cookies::of_set_cookie(line)?;
+        let attributes = String::from_utf8_lossy(line).to_ascii_lowercase();
+        let domain = attributes.split(';').skip(1).find_map(|each| each.trim().strip_prefix("domain="));
+        let domain = domain.map(|domain| domain.trim_start_matches('.'));
+        domain.is_none_or(|domain| is_within(host, domain)).then(|| Self {
+            name: name.to_vec(),
+            pair: [name, b"=", value].concat(),
+            domain: domain.unwrap_or(host).to_owned(),
+            has_subdomains: domain.is_some(),
+        })
+    }
+
+    fn goes_to(&self, host: &str) -> bool {
+        host == self.domain || (self.has_subdomains && is_within(host, &self.domain))
+    }
+}
+
+impl Check {
+    pub(super) fn new(cache: &Cache, page: &Request, sources: Vec<Source>) -> Self {
+        Self {
+            cache: cache.clone(),
+            sources,
+            recording: Recording::new(cache, page),
+            jar: if let Jar::Own(_) = page.control.jar { page.control.jar.clone() } else { Jar::own() },
+            cookies: Vec::new(),
+            under_way: 0..0,
+            urls: Vec::new(),
+            confirmed: 0,
+            is_stale: false,
+        }
+    }
+
+    /// The requests that may go out together now; none once the check is over, either way. `base`
+    /// makes the caller's own request for a URL, with its credentials.
+    pub fn next_requests(&mut self, base: impl Fn(&Url) -> Request) -> Vec<Request> {
+        let start = self.under_way.end;
+        let mut requests = Vec::new();
+        for source in self.sources.iter().skip(start).take_while(|_| self.confirmed == start) {
+            // A document may start a session, which what follows it relies on.
+            let follows_document = !requests.is_empty() && self.sources[start].purpose == Purpose::Document;
+            match self.repeat(source, &base).filter(|_| !follows_document) {
+                Some(request) => requests.push(request),
+                None => break,
+            }
+        }
+        self.under_way = start..start + requests.len();
+        self.urls = requests.iter().map(|request| request.url.clone()).collect();
+        requests
+    }
+
+    /// Reports the reply to the request at `index` of the last batch. One that got none is left out.
+    pub fn answered(&mut self, index: usize, reply: Received<'_>, outcome: Outcome) {
+        let (source, host) = (&mut self.sources[self.under_way.start + index], self.urls[index].host_str());
+        let set = reply.head.headers.all("set-cookie").filter_map(|line| Handed::new(host?, line));
+        self.cookies.extend(set);
+        if reply.fingerprint() == source.fingerprint {
+            source.checked_at = self.cache.engine.now().checked_sub(reply.age).unwrap_or(source.checked_at);
+            self.confirmed += 1;
+            self.is_stale |= outcome == Outcome::Stale;
+        }
+    }
+
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.confirmed == self.sources.len()
+    }
+
+    /// `None` if the request cannot be made again as it was: a script gave it a token or a cookie.
+    fn repeat(&self, source: &Source, base: impl Fn(&Url) -> Request) -> Option<Request> {
+        let mut request = base(&source.url.parse().ok()?);
+        request.headers.overlay(&source.headers);
+        (request.defaults, request.control.jar) = (source.defaults.clone(), self.jar.clone());
+        let mut pairs = Vec::new();
+        for name in &source.cookie_names {
+            let host = request.url.host_str()?;
+            let is_it = |cookie: &&Handed| cookie.name == name.as_bytes() && cookie.goes_to(host);
+            match self.cookies.iter().rev().find(is_it) {
+                Some(cookie) => pairs.push(cookie.pair.clone()),
+                None => match cookies::header_with(&request.headers, |each| each == name.as_bytes()) {
+                    own if !own.is_empty() => pairs.push(own),
+                    _ if self.cache.engine.keyer.ignores_cookie(name) => {}
+                    _ => return None,
+                },
+            }
+        }
+        request.headers = request.headers.amended(&Headers::from_iter([("Cookie", pairs.join(&b"; "[..]))]));
+        let sent = self.recording.sending(&mut request, source.purpose);
+        (sent.key() == source.key).then_some(request)
+    }
+}

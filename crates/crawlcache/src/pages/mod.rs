@@ -1,0 +1,183 @@
+//! The page layer: what a browser made of a page, and the replies that it made it from.
+//!
+//! [`Cache::page`] answers with a [`Snapshot`], or with a [`Render`] to carry out. If an expired
+//! snapshot is there, first repeat its requests ([`Render::check`]): when no reply has changed, it
+//! is fresh again and no browser is needed.
+
+mod check;
+mod recording;
+mod render;
+mod snapshot;
+mod upkeep;
+
+use std::time::{Duration, Instant};
+
+use crawlcache_core::{Action, Address, Decision, Digest, Entry, Reason, Record, Request, Ttl};
+
+pub use self::check::Check;
+pub use self::recording::{Purpose, Received, Recording, Sent};
+pub use self::render::Render;
+use self::snapshot::Manifest;
+pub use self::snapshot::{DataReply, Snapshot};
+pub use self::upkeep::PageRecord;
+use crate::engine::Engine;
+use crate::flights::{Flight, PATIENCE};
+use crate::store::Read;
+use crate::{Cache, Outcome};
+
+/// The group of this layer's counters: `hit`, `revalidated`, `stale`, `stored` and `refused`.
+const COUNTERS: &str = "page";
+
+/// Names one snapshot.
+#[derive(Debug, Clone)]
+pub struct PageRequest {
+    /// The request for the document. Its URL's fragment counts, and so does who is asking.
+    pub request: Request,
+    /// Whatever else changes the result: the wait, the viewport, a script. Only its digest is stored.
+    pub options: String,
+    /// Requests to other hosts for which the browser has credentials, since the page may call those.
+    pub also_as: Vec<Request>,
+}
+
+impl PageRequest {
+    /// A page for which the browser has no credentials but those of `request`.
+    pub fn new(request: Request, options: impl Into<String>) -> Self {
+        Self { request, options: options.into(), also_as: Vec::new() }
+    }
+}
+
+/// A snapshot from the cache.
+#[derive(Debug, Clone)]
+pub struct PageHit {
+    /// The page.
+    pub snapshot: Snapshot,
+    /// Hit, revalidated or stale.
+    pub outcome: Outcome,
+    /// Why it was served.
+    pub reason: Reason,
+    /// The time since it was rendered or confirmed.
+    pub age: Duration,
+}
+
+/// What the cache says to a [`PageRequest`].
+#[derive(Debug)]
+pub enum PageLookup {
+    /// Here is the page.
+    Hit(Box<PageHit>),
+    /// Check or render it. Offline, the HTTP layer may have all that this takes.
+    Render(Box<Render>),
+    /// Someone else is rendering it: sleep this long, and ask again.
+    Wait(Duration),
+}
+
+/// A snapshot as it is stored.
+struct Stored {
+    entry: Entry,
+    manifest: Manifest,
+}
+
+impl Cache {
+    /// Looks a page up. Pass the time of the first call as `waiting_since`, or `None` never to wait
+    /// for another caller's render.
+    pub fn page(&self, page: &PageRequest, waiting_since: Option<Instant>) -> PageLookup {
+        let engine = &self.engine;
+        engine.keep_ticking();
+        let address = engine.page_address(page);
+        let (mut stored, mut decision) = engine.find_page(page, &address);
+        let mut flight = None;
+        if matches!(decision.action, Action::Fetch | Action::Revalidate)
+            && let Some(since) = waiting_since
+        {
+            match Flight::start(engine, address.key) {
+                Ok(started) => {
+                    if started.follows_another {
+                        (stored, decision) = engine.find_page(page, &address);
+                    }
+                    flight = Some(started);
+                }
+                Err(_) if since.elapsed() < PATIENCE => return PageLookup::Wait(Duration::from_millis(50)),
+                Err(_) => {}
+            }
+        }
+        match stored {
+            Some(stored) if decision.action == Action::Serve => {
+                PageLookup::Hit(engine.serve_page(page, &address, stored, Outcome::Hit, decision.reason))
+            }
+            _ => PageLookup::Render(Render::begin(self, page, address, stored, decision, flight)),
+        }
+    }
+}
+
+impl Engine {
+    fn page_address(&self, page: &PageRequest) -> Address {
+        let digest = |text: &str| format!("#{}", Digest::of(text.as_bytes()));
+        let mut address = self.asker(&page.request).address.with_part("render", digest(&page.options));
+        if let Some(fragment) = page.request.url.fragment() {
+            address = address.with_part("fragment", digest(fragment));
+        }
+        for other in page.also_as.iter().map(|request| self.asker(request).address) {
+            if !other.parts.iter().all(|part| address.parts.contains(part)) {
+                address = address.with_part("also as", format!("#{}", other.key));
+                address.private |= other.private;
+                address.marks.extend(other.marks);
+            }
+        }
+        address
+    }
+
+    fn find_page(&self, page: &PageRequest, address: &Address) -> (Option<Stored>, Decision) {
+        if let Some(decision) = self.screen(&page.request) {
+            return (None, decision);
+        }
+        if self.settings.policy.mode.standard().is_some() {
+            // The standard knows replies only, and a snapshot would outlive those that it forbids to keep.
+            return (None, Decision { action: Action::Pass, reason: Reason::Uncacheable });
+        }
+        let entry = self
+            .read(&address.key, Read::SERVE)
+            .inspect_err(|error| self.fault("read", error, "such pages are rendered again"));
+        let stored = entry
+            .ok()
+            .flatten()
+            .and_then(|entry| Some(Stored { manifest: Manifest::of(&entry.record)?, entry }));
+        let policy = &self.settings.policy;
+        let ttl = page.request.control.ttl.or(self.settings.page_ttl);
+        let mut request = Request::new("GET", page.request.url.clone());
+        request.control = page.request.control.clone();
+        request.control.ttl = Some(match &stored {
+            Some(stored) if self.is_page_fresh(&stored.entry.record, &stored.manifest, ttl) => Ttl::Forever,
+            _ => Ttl::For(Duration::ZERO),
+        });
+        let record = stored.as_ref().map(|stored| &stored.entry.record);
+        let decision = policy.decide(&request, &address.url, record, self.now(), self.opened_at);
+        (stored, decision)
+    }
+
+    /// A snapshot is as old as the replies that it was made from, each by its own TTL unless pages have one.
+    fn is_page_fresh(&self, record: &Record, manifest: &Manifest, page_ttl: Option<Ttl>) -> bool {
+        let (policy, now) = (&self.settings.policy, self.now());
+        let is_own_fresh = |ttl| record.is_fresh(page_ttl.unwrap_or(ttl), now);
+        policy.ttl_of(&record.url, Some(&record.head)).is_some_and(is_own_fresh)
+            && manifest.sources.iter().all(|source| {
+                let age = now.duration_since(source.checked_at).unwrap_or_default();
+                source.ttl(policy).is_some_and(|ttl| page_ttl.unwrap_or(ttl).covers(age))
+            })
+    }
+
+    fn serve_page(
+        &self,
+        page: &PageRequest,
+        address: &Address,
+        mut stored: Stored,
+        outcome: Outcome,
+        reason: Reason,
+    ) -> Box<PageHit> {
+        let record = &mut stored.entry.record;
+        address.echoes.restore(&mut record.head.headers);
+        self.count(COUNTERS, outcome.name(), 1);
+        self.count("saved", "render-microseconds", record.elapsed.as_micros() as u64);
+        let age = record.age(self.now());
+        let snapshot = Snapshot::unpack(stored.entry, &stored.manifest, page.request.url.as_str());
+        Box::new(PageHit { snapshot, outcome, reason, age })
+    }
+}

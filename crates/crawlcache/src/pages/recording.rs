@@ -1,0 +1,225 @@
+//! The requests that a browser makes for one page.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use crawlcache_core::{
+    Digest, Head, Headers, Key, Media, Policy, Request, Ttl, challenge_vendor, cookies, is_public_header,
+};
+use serde::{Deserialize, Serialize};
+
+use super::DataReply;
+use crate::Cache;
+
+/// A page that makes more requests than this is rendered again rather than checked.
+const MOST_SOURCES: usize = 1000;
+
+/// What a request is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// The page or one of its frames.
+    Document,
+    /// A script.
+    Script,
+    /// What a script asked for.
+    Data,
+    /// What a page can do without, such as a picture in a screenshot.
+    Other,
+}
+
+impl Purpose {
+    /// By a browser's name for a type of resource. `None` for what no snapshot depends on.
+    pub fn of(resource_type: &str, has_screenshot: bool) -> Option<Self> {
+        match resource_type.to_ascii_lowercase().as_str() {
+            "document" => Some(Self::Document),
+            "script" => Some(Self::Script),
+            "xhr" | "fetch" | "eventsource" | "websocket" => Some(Self::Data),
+            // The script of a worker is among these.
+            "other" => Some(Self::Other),
+            "stylesheet" | "image" | "font" if has_screenshot => Some(Self::Other),
+            _ => None,
+        }
+    }
+}
+
+/// A reply as the browser got it.
+#[derive(Debug, Clone, Copy)]
+pub struct Received<'a> {
+    /// Status and headers.
+    pub head: &'a Head,
+    /// The decoded body.
+    pub body: &'a Bytes,
+    /// The time since the origin last sent or confirmed it.
+    pub age: Duration,
+}
+
+impl Received<'_> {
+    /// The digest of all that a page is likely to read: the body, and the headers that lead on or count.
+    pub(super) fn fingerprint(&self) -> Digest {
+        let is_read = |name: &str| {
+            ["content-type", "link", "location", "refresh"].contains(&name)
+                || ["total", "next", "cursor"].iter().any(|word| name.contains(word))
+        };
+        let headers = self.head.headers.iter();
+        let read = headers.filter(|(name, _)| is_read(&String::from_utf8_lossy(name).to_ascii_lowercase()));
+        let body: &[u8] = if self.head.is_redirect() { &[] } else { self.body };
+        let status = self.head.status.to_le_bytes();
+        Digest::of_fields([&status[..], body].into_iter().chain(read.map(|(_, value)| value)))
+    }
+}
+
+/// One reply that a page was made from, and as much of its request as may be written down. The order
+/// of the fields is part of the format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Source {
+    pub(super) purpose: Purpose,
+    /// A repeated request is the same one only if it has this key.
+    pub(super) key: Key,
+    /// As it was sent, unless it holds a secret.
+    pub(super) url: String,
+    pub(super) headers: Headers,
+    pub(super) defaults: Headers,
+    pub(super) cookie_names: Vec<String>,
+    content_type: String,
+    pub(super) fingerprint: Digest,
+    pub(super) checked_at: SystemTime,
+}
+
+impl Source {
+    pub(super) fn ttl(&self, policy: &Policy) -> Option<Ttl> {
+        if policy.rules.is_empty() {
+            return Some(policy.ttl);
+        }
+        let head = Head::new(200, Headers::from_iter([("Content-Type", &self.content_type)]));
+        policy.ttl_of(&self.url, Some(&head))
+    }
+}
+
+/// A request that is under way.
+#[derive(Debug, Clone)]
+pub struct Sent {
+    source: Source,
+    stored_url: String,
+    is_repeatable: bool,
+    marks: Vec<Digest>,
+}
+
+/// What a render has asked for so far.
+#[derive(Debug)]
+pub struct Recording {
+    cache: Cache,
+    /// How old the page may be, if pages have a TTL of their own.
+    ttl: Option<Ttl>,
+    fingerprints: HashMap<Key, Digest>,
+    pub(super) sources: Vec<Source>,
+    pub(super) is_checkable: bool,
+    /// The credentials and logins that its requests showed.
+    pub(super) marks: Vec<Digest>,
+    replies: Vec<DataReply>,
+    flaw: Option<String>,
+}
+
+impl Recording {
+    pub(super) fn new(cache: &Cache, page: &Request) -> Self {
+        Self {
+            cache: cache.clone(),
+            ttl: page.control.ttl.or(cache.settings().page_ttl),
+            fingerprints: HashMap::new(),
+            sources: Vec::new(),
+            is_checkable: true,
+            marks: Vec::new(),
+            replies: Vec::new(),
+            flaw: None,
+        }
+    }
+
+    /// Notes a request before it is looked up. It is told to accept no reply older than the page may be.
+    pub fn sending(&self, request: &mut Request, purpose: Purpose) -> Sent {
+        let engine = &self.cache.engine;
+        let address = engine.asker(request).address;
+        let own_ttl = engine.settings.policy.ttl_of(&address.url, None);
+        if let Some(Ttl::For(ttl)) = self.ttl.filter(|_| request.control.ttl.is_none())
+            && own_ttl.is_some_and(|own| own.covers(ttl))
+        {
+            request.control.ttl = self.ttl;
+        }
+        let is_public_url = |url: &[u8]| {
+            let url = str::from_utf8(url).ok().and_then(|url| url.parse().ok());
+            url.is_some_and(|url| !engine.keyer.has_secrets(&url))
+        };
+        let mut headers = request.headers.clone();
+        headers.retain(|name, value| {
+            is_public_header(name) || (name.eq_ignore_ascii_case(b"referer") && is_public_url(value))
+        });
+        let has_secrets = engine.keyer.has_secrets(&request.url);
+        let names = cookies::sent(&request.headers).map(|(name, _)| String::from_utf8_lossy(name).into());
+        let source = Source {
+            purpose,
+            key: address.key,
+            url: if has_secrets { address.url.clone() } else { request.url.to_string() },
+            headers,
+            defaults: request.defaults.clone(),
+            cookie_names: names.collect(),
+            content_type: String::new(),
+            fingerprint: Digest::default(),
+            checked_at: engine.now(),
+        };
+        let is_repeatable = request.method == "GET" && !has_secrets && request.headers.get("range").is_none();
+        Sent { source, stored_url: address.url, is_repeatable, marks: address.marks }
+    }
+
+    /// Notes its reply.
+    pub fn answered(&mut self, sent: Sent, reply: Received<'_>) {
+        let (head, purpose) = (reply.head, sent.source.purpose);
+        let may_be_missing = matches!(purpose, Purpose::Document | Purpose::Other);
+        if let Some(vendor) = challenge_vendor(head, reply.body) {
+            self.failed(&sent, &format!("a bot challenge (vendor: {vendor})"));
+        } else if head.status >= 400 && !(may_be_missing && matches!(head.status, 404 | 410)) {
+            self.failed(&sent, &format!("status {}", head.status));
+        }
+        let Sent { mut source, stored_url, is_repeatable, marks } = sent;
+        source.fingerprint = reply.fingerprint();
+        let earlier = self.fingerprints.insert(source.key, source.fingerprint);
+        self.is_checkable &= is_repeatable;
+        if earlier == Some(source.fingerprint) {
+            return;
+        }
+        self.is_checkable &= earlier.is_none() && self.sources.len() < MOST_SOURCES;
+        self.marks.extend(marks);
+        if purpose == Purpose::Data && head.media_type().media() == Media::Json {
+            self.replies.push(DataReply { url: stored_url, status: head.status, body: reply.body.clone() });
+        }
+        source.content_type = head.media_type().essence();
+        source.checked_at = self.cache.engine.now().checked_sub(reply.age).unwrap_or(source.checked_at);
+        self.sources.push(source);
+    }
+
+    /// Notes that it got none.
+    pub fn failed(&mut self, sent: &Sent, why: &str) {
+        self.spoil(format!("{}: {why}", sent.stored_url));
+    }
+
+    /// Notes anything else that keeps the result from being the whole page.
+    pub fn spoil(&mut self, why: String) {
+        self.flaw.get_or_insert(why);
+    }
+
+    /// The first thing that went wrong. Such a page is not stored.
+    pub fn flaw(&self) -> Option<&str> {
+        self.flaw.as_deref()
+    }
+
+    /// The JSON replies so far, by URL, since the order in which they arrive is chance.
+    pub fn replies(&self) -> Vec<DataReply> {
+        let mut replies = self.replies.clone();
+        replies.sort_by(|one, other| one.url.cmp(&other.url));
+        replies
+    }
+}
+
+impl Sent {
+    pub(super) fn key(&self) -> Key {
+        self.source.key
+    }
+}

@@ -1,0 +1,113 @@
+//! A rendered page, and its form as an entry. See `docs/format.md`.
+
+use bytes::Bytes;
+use crawlcache_core::{Entry, Head, Headers, Record};
+use serde::{Deserialize, Serialize};
+
+use super::recording::Source;
+
+const MANIFEST_NOTE: &str = "page";
+/// Holds the final URL where that is another one. A header is where the request's secrets get hidden.
+const FINAL_URL: &str = "Content-Location";
+
+/// A page as a browser rendered it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Where the browser ended up.
+    pub url: String,
+    /// The status of the last document.
+    pub status: u16,
+    /// The DOM in UTF-8, whatever encoding it declares.
+    pub html: Bytes,
+    /// The JSON that the page's scripts fetched.
+    pub replies: Vec<DataReply>,
+    /// A PNG.
+    pub screenshot: Option<Bytes>,
+    /// What the door wants kept with it.
+    pub extra: Bytes,
+}
+
+/// A JSON reply to a script's request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DataReply {
+    /// The request's URL, normalised and with secrets masked.
+    pub url: String,
+    /// The reply's status.
+    pub status: u16,
+    /// Its decoded body.
+    pub body: Bytes,
+}
+
+/// How an entry's body divides, and what the page was made from. The order of the fields is part of
+/// the format.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub(super) html_size: usize,
+    /// URL, status and size.
+    pub(super) replies: Vec<(String, u16, usize)>,
+    pub(super) screenshot_size: Option<usize>,
+    /// The final URL has the request's fragment, which may be a secret and is not stored.
+    keeps_fragment: bool,
+    pub(super) sources: Vec<Source>,
+    /// Repeating the requests of `sources` shows whether the page has changed.
+    pub(super) is_checkable: bool,
+}
+
+impl Manifest {
+    pub(super) fn of(record: &Record) -> Option<Self> {
+        postcard::from_bytes(record.notes.get(MANIFEST_NOTE)?).ok()
+    }
+
+    pub(super) fn save_in(&self, record: &mut Record) {
+        record.notes.set(MANIFEST_NOTE, postcard::to_stdvec(self).expect("a manifest holds plain data"));
+    }
+}
+
+fn split_fragment(url: &str) -> (&str, &str) {
+    url.split_at(url.find('#').unwrap_or(url.len()))
+}
+
+/// The final URL as it is stored, if it is not the one that was asked for.
+pub(super) fn moved_to(record: &Record) -> Option<&str> {
+    record.head.headers.text(FINAL_URL)
+}
+
+impl Snapshot {
+    /// One body holds all the parts, so that they are written, shared and evicted together.
+    pub(super) fn pack(&self, asked: &str) -> (Head, Bytes, Manifest) {
+        let ((asked, asked_fragment), (url, fragment)) = (split_fragment(asked), split_fragment(&self.url));
+        let keeps_fragment = fragment == asked_fragment;
+        // A site's dictionary is learned from its HTML, and a picture would spoil it.
+        let media = if self.screenshot.is_some() { "text/plain" } else { "text/html; charset=utf-8" };
+        let mut headers = Headers::from_iter([("Content-Type", media)]);
+        if (url, fragment) != (asked, asked_fragment) {
+            headers.push(FINAL_URL, if keeps_fragment { url } else { &self.url });
+        }
+        let bodies = self.replies.iter().map(|reply| &reply.body);
+        let parts = [&self.html].into_iter().chain(bodies).chain(&self.screenshot).chain([&self.extra]);
+        let manifest = Manifest {
+            html_size: self.html.len(),
+            replies: self.replies.iter().map(|it| (it.url.clone(), it.status, it.body.len())).collect(),
+            screenshot_size: self.screenshot.as_ref().map(Bytes::len),
+            keeps_fragment,
+            ..Manifest::default()
+        };
+        let body = parts.map(|part| &part[..]).collect::<Vec<_>>().concat();
+        (Head::new(self.status, headers), body.into(), manifest)
+    }
+
+    pub(super) fn unpack(Entry { record, mut body }: Entry, manifest: &Manifest, asked: &str) -> Self {
+        let mut next = |size: usize| body.split_to(size.min(body.len()));
+        let html = next(manifest.html_size);
+        let replies = (manifest.replies.iter())
+            .map(|(url, status, size)| DataReply { url: url.clone(), status: *status, body: next(*size) })
+            .collect();
+        let screenshot = manifest.screenshot_size.map(next);
+        let url = match moved_to(&record) {
+            None => asked.to_owned(),
+            Some(url) if manifest.keeps_fragment => format!("{url}{}", split_fragment(asked).1),
+            Some(url) => url.to_owned(),
+        };
+        Self { url, status: record.head.status, html, replies, screenshot, extra: body }
+    }
+}
