@@ -28,7 +28,8 @@ import crawlcache
 from .measure import beside, cost_of, print_table
 from .sites import POSTGRESQL, PYTHON, serve
 
-ROUNDS = 3
+ROUNDS = 4
+CRAWLS = 2
 STORAGES = {
     "ours": {"HTTPCACHE_STORAGE": "crawlcache.scrapy.CacheStorage"},
     "Filesystem": {"HTTPCACHE_STORAGE": "scrapy.extensions.httpcache.FilesystemCacheStorage"},
@@ -186,7 +187,7 @@ def crawl_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
         "Filesystem": STORAGES["Filesystem"] | {"HTTPCACHE_ENABLED": True},
     }
     costs: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(1 + ROUNDS):
+    for _ in range(1 + CRAWLS):
         for name, settings in ways.items():
             spent, settings = scratch / "spent", settings | {"HTTPCACHE_DIR": str(scratch / name)}
             cost_of(
@@ -213,7 +214,8 @@ def crawl_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
 def run() -> None:
     by_site = []
     for site in [POSTGRESQL, PYTHON]:
-        with serve(site.root) as base, tempfile.TemporaryDirectory() as scratch:
+        # Without a charset, Scrapy would sniff one while it gunzips, at the peers' cost alone.
+        with serve(site.root, charset="utf-8") as base, tempfile.TemporaryDirectory() as scratch:
             urls = [base + page for page in site.pages()]
             by_site.append(
                 [row for rows in (storage_rows, crawl_rows, client_rows) for row in rows(urls, Path(scratch))]

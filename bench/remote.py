@@ -144,7 +144,7 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, APIFY_LOCAL_STORAGE_DIR=scratch):
         os.environ.pop("APIFY_IS_AT_HOME", None)
         for site in [POSTGRESQL, PYTHON]:
-            with serve(site.root) as base:
+            with serve(site.root, charset="utf-8") as base:
                 urls = [base + page for page in site.pages()]
                 local = local_apify_row(site.name, urls)
                 by_site.append(

@@ -41,7 +41,7 @@ def wait_for_port(port: int) -> None:
 
 
 @contextmanager
-def serve(root: Path, access_log: Path | None = None) -> Iterator[str]:
+def serve(root: Path, access_log: Path | None = None, charset: str = "off") -> Iterator[str]:
     """Serves a folder with gzip 6, ETags and max-age. Yields its URL."""
     port = free_port()
     temp_paths = " ".join(
@@ -52,7 +52,7 @@ def serve(root: Path, access_log: Path | None = None) -> Iterator[str]:
             daemon off; master_process off; pid pid; events {{}}
             http {{
                 include /etc/nginx/mime.types; access_log {access_log or "off"}; log_not_found off;
-                {temp_paths}
+                {temp_paths} charset {charset};
                 gzip on; gzip_comp_level 6; expires 1h; keepalive_requests 100000;
                 server {{ listen 127.0.0.1:{port}; root {root}; }}
             }}""")
