@@ -1,7 +1,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores", "extraction"]
+BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores", "extraction", "proxy"]
 
 names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):

@@ -41,9 +41,8 @@ def wait_for_port(port: int) -> None:
 
 
 @contextmanager
-def serve(root: Path, access_log: Path | None = None, charset: str = "off") -> Iterator[str]:
-    """Serves a folder with gzip 6, ETags and max-age. Yields its URL."""
-    port = free_port()
+def nginx(config: str, port: int) -> Iterator[int]:
+    """Runs one worker with these lines in its `http` block. Yields its process id."""
     temp_paths = " ".join(
         f"{name}_temp_path .;" for name in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     )
@@ -51,16 +50,22 @@ def serve(root: Path, access_log: Path | None = None, charset: str = "off") -> I
         Path(home, "nginx.conf").write_text(f"""
             daemon off; master_process off; pid pid; events {{}}
             http {{
-                include /etc/nginx/mime.types; access_log {access_log or "off"}; log_not_found off;
-                {temp_paths} charset {charset};
-                gzip on; gzip_comp_level 6; expires 1h; keepalive_requests 100000;
-                server {{ listen 127.0.0.1:{port}; root {root}; }}
+                include /etc/nginx/mime.types; access_log off; log_not_found off; keepalive_requests 1000000;
+                {temp_paths} {config}
             }}""")
-        with subprocess.Popen(
-            ["/usr/sbin/nginx", "-e", "/dev/null", "-p", home, "-c", "nginx.conf"]
-        ) as nginx:
+        command = ["/usr/sbin/nginx", "-e", "/dev/null", "-p", home, "-c", "nginx.conf"]
+        with subprocess.Popen(command) as process:
             try:
                 wait_for_port(port)
-                yield f"http://127.0.0.1:{port}/"
+                yield process.pid
             finally:
-                nginx.terminate()
+                process.terminate()
+
+
+@contextmanager
+def serve(root: Path, access_log: Path | None = None, charset: str = "off") -> Iterator[str]:
+    """Serves a folder with gzip 6, ETags and max-age. Yields its URL."""
+    port = free_port()
+    server = f"listen 127.0.0.1:{port}; root {root}; charset {charset}; access_log {access_log or 'off'};"
+    with nginx(f"gzip on; gzip_comp_level 6; expires 1h; server {{ {server} }}", port):
+        yield f"http://127.0.0.1:{port}/"

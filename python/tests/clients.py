@@ -66,10 +66,21 @@ class Client:
         with ThreadPoolExecutor(at_once) as pool:
             return list(pool.map(self.get, urls))
 
+    def texts(self, urls):
+        """All at once; `None` for one that fails."""
+        with ThreadPoolExecutor(len(urls)) as pool:
+            return [
+                None if each.exception() else each.result().text
+                for each in [pool.submit(self.get, url) for url in urls]
+            ]
+
     def cookies(self):
         return {
             cookie.name: cookie.value for cookie in getattr(self.session.cookies, "jar", self.session.cookies)
         }
+
+    def flush(self):
+        """For a client whose cache is in another process."""
 
     def close(self):
         self.session.close()

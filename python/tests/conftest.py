@@ -7,11 +7,16 @@ os.environ.pop("CRAWLCACHE_DIR", None)
 import clients
 import pytest
 from origin import Origin
+from other_doors import Proxied, Reqwest
 
 import crawlcache
 
+# These run through the doors that are not Python's too.
+SCENARIOS = {"test_faults", "test_identity", "test_keys", "test_replies"}
+
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "unfit(Kind=why): a door that has nothing to show in this scenario")
     config.addinivalue_line("markers", "doors(kinds): the kinds of client that `door` runs through")
 
 
@@ -19,6 +24,13 @@ def pytest_generate_tests(metafunc):
     if "kind" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("doors")
         kinds = marker.args[0] if marker else clients.EVERY
+        if (
+            kinds in (clients.EVERY, clients.WHOLE_ENGINE, clients.STREAMING)
+            and metafunc.module.__name__ in SCENARIOS
+        ):
+            others = [Proxied] if kinds == clients.STREAMING else [Proxied, Reqwest]
+            unfit = metafunc.definition.get_closest_marker("unfit")
+            kinds = kinds + [kind for kind in others if not unfit or kind.__name__ not in unfit.kwargs]
         metafunc.parametrize("kind", kinds, ids=[kind.__name__ for kind in kinds])
 
 
@@ -50,6 +62,8 @@ class Door:
     def flush(self):
         for cache in list(crawlcache.cache._OPEN):
             cache.flush()
+        for client in self.clients:
+            client.flush()
 
     def stored(self):
         self.flush()

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 
@@ -18,6 +20,12 @@ class Proxy:
         told = json.loads(self.process.stdout.readline())
         self.url, self.certificate, self.key_digest = told["url"], told["certificate"], told["key_digest"]
         self.bundle, self.port = told["bundle"], urlsplit(self.url).port
+
+    def flush(self):
+        """A rejection is answered once all before it is committed."""
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("GET", "http://127.0.0.1/none", headers={"Crawlcache-Reject": "1"})
+            assert connection.getresponse().status == 204
 
     def stop(self):
         self.process.terminate()

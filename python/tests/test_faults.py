@@ -136,21 +136,12 @@ def test_concurrent_misses_make_one_request(door, origin, first):
         return answers.pop() if answers else "page"
 
     origin.answer = answer
-    client = door()
-
-    def get(url):
-        try:
-            return type(client).get(client, url).text
-        except Exception:
-            return "failed"
-
-    client.get = get
-    got = client.get_all([origin()] * 50 + [origin("/other")], 51)
+    got = door().texts([origin()] * 50 + [origin("/other")])
     assert got.count("page") >= (50 if first else 49)
     assert origin.take().count("GET /") == (1 if first else 2)
 
 
-def test_a_damaged_cache_fails_no_request(door, origin, caplog):
+def test_a_damaged_cache_fails_no_request(door, origin, caplog, capfd):
     client = door()
     client.get(origin())
     client.close()
@@ -162,4 +153,4 @@ def test_a_damaged_cache_fails_no_request(door, origin, caplog):
     assert client.get(origin()).text == "GET /"
     door.flush()
     assert client.get(origin()).from_cache
-    assert any(record.name == "crawlcache" for record in caplog.records)
+    assert "the cache at" in caplog.text + capfd.readouterr().err

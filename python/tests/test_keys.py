@@ -93,6 +93,7 @@ def test_credentials_are_kept_apart_and_off_the_disk(door, origin, header):
     assert "top-secret" not in str([(entry.url, entry.headers) for entry in door.stored()])
 
 
+@pytest.mark.unfit(Reqwest="its example takes no rules for keys")
 def test_a_secret_parameter_is_sent_but_not_stored(door, origin):
     origin.answer = lambda seen: "page"
     client, url = door(secret_params=["who"]), origin("/?who=top-secret")

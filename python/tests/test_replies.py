@@ -8,6 +8,7 @@ import brotli
 import clients
 import pytest
 from origin import Answer, redirect
+from other_doors import Proxied
 
 COOKIES = [("Set-Cookie", "a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT"), ("Set-Cookie", "b=2; Path=/")]
 
@@ -34,7 +35,8 @@ def test_status_reason_and_odd_headers(door, origin):
 
 def test_redirects_are_one_entry_for_each_hop(door, origin):
     origin.answer = lambda seen: {"/a": redirect("/b", 301), "/b": redirect("/c")}.get(seen.path, "end")
-    assert check(door, origin("/a")).history == [(301, origin("/a")), (302, origin("/b"))]
+    # reqwest keeps no history.
+    assert check(door, origin("/a")).history in (None, [(301, origin("/a")), (302, origin("/b"))])
     assert len(door.stored()) == 3
     origin.take()
     assert door().get(origin("/c")).text == "end"
@@ -91,7 +93,8 @@ def test_compressed_pages(door, origin, coding, encode, chunked):
     wire = encode(page)
     origin.script(Answer([wire[:20], wire[20:]] if chunked else wire, headers=[("Content-Encoding", coding)]))
     hit = check(door, origin())
-    assert (hit.body, hit.length) == (page, None if chunked else str(len(page)))
+    is_open_ended = chunked and door.kind is not Proxied
+    assert (hit.body, hit.length) == (page, None if is_open_ended else str(len(page)))
     assert [entry.body for entry in door.stored()] == [page]
 
 
@@ -114,6 +117,7 @@ def test_a_stream_is_passed_on_as_it_comes(door, origin):
 
 
 @pytest.mark.doors(clients.STREAMING)
+@pytest.mark.unfit(Proxied="the proxy gets all of so short a body")
 def test_a_stream_that_is_dropped_is_not_stored(door, origin):
     done = threading.Event()
     origin.answer = lambda seen: Answer(

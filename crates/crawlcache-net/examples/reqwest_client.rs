@@ -6,7 +6,7 @@ use std::error::Error;
 use std::io::stdin;
 use std::sync::Arc;
 
-use crawlcache::{Cache, Settings};
+use crawlcache::{Cache, Control, Settings};
 use crawlcache_net::middleware::{CacheInfo, CacheMiddleware};
 use reqwest::cookie::{CookieStore, Jar};
 use reqwest_middleware::ClientWithMiddleware;
@@ -64,6 +64,15 @@ async fn send(client: &ClientWithMiddleware, jar: &Jar, asked: &Value) -> Outcom
     if let Some(body) = asked["body"].as_str() {
         request = request.body(body.chars().map(|each| each as u8).collect::<Vec<_>>());
     }
+    let control = &asked["control"];
+    let request = request.with_extension(Control {
+        bypass: control["bypass"] == true,
+        refresh: control["refresh"] == true,
+        retry: control["retry"] == true,
+        ttl: control["ttl"].as_str().map(str::parse).transpose()?,
+        identity: control["identity"].as_str().map(Into::into),
+        ..Control::default()
+    });
     let response = request.send().await?;
     let headers: Vec<_> =
         response.headers().iter().map(|(name, value)| (name.as_str(), latin1(value.as_bytes()))).collect();

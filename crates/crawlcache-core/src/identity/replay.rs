@@ -1,6 +1,6 @@
 //! Which stored replies may be replayed to a client that keeps cookies, and with which of them.
 
-use super::caller::{Cookie, Label, site_of};
+use super::caller::{Cookie, Jar, Label, site_of};
 use super::labels::{Labels, Visit};
 use super::rules::Exchange;
 use super::signs;
@@ -153,6 +153,7 @@ impl Exchange<'_> {
             let made_for = record.notes.get(SESSIONS).map(|ids| &ids[..]).unwrap_or_default();
             let carried = self.sessions();
             let is_foreign = !claimed.is_empty()
+                || matches!(jar, Jar::Common)
                 || made_for != ids_of(&carried)
                 || (carried.into_iter().chain(&set))
                     .any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));

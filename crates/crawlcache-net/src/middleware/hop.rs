@@ -27,7 +27,8 @@ impl CacheMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
-        let url = request.url().clone();
+        let mut url = request.url().clone();
+        url.set_fragment(None);
         let asked = crawlcache::Request {
             headers: request.headers().iter().collect(),
             body: request.body().map_or(Some(&[][..]), Body::as_bytes).map(Bytes::copy_from_slice),

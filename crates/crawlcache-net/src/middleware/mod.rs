@@ -204,3 +204,23 @@ fn redirected(mut request: Request, target: Url, keeps_body: bool) -> Request {
     };
     request
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_that_the_cache_cannot_see_are_refused() {
+        let cache = Cache::open(&crawlcache::Location::Memory, Default::default()).unwrap();
+        let build =
+            |client| CacheMiddleware::builder(cache.clone()).build(client).map_err(|error| error.to_string());
+        let plain = reqwest::Client::builder;
+        let secret = HeaderMap::from_iter([(header::AUTHORIZATION, "Bearer x".parse().unwrap())]);
+        assert!(build(plain().timeout(Duration::from_secs(1))).is_ok());
+        assert!(build(plain().default_headers(secret)).unwrap_err().contains("default_headers"));
+        assert!(build(plain().cookie_store(true)).unwrap_err().contains("cookie_provider"));
+        assert!(
+            build(plain().redirect(reqwest::redirect::Policy::none())).unwrap_err().contains("max_redirects")
+        );
+    }
+}

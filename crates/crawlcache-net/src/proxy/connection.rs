@@ -4,13 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use base64::Engine;
-use crawlcache::{Digest, Lookup, Mode, Reason};
+use crawlcache::{Cache, Digest, Lookup, Mode, Reason};
 use crawlcache_core::parse_url;
 
 use super::Shared;
 use super::forward::{forward, revalidate_later};
 use super::incoming::{Incoming, Route, take_control};
-use super::replies::{Fault, send_all};
+use super::replies::{Fault, rejection_bytes, send_all};
 use super::wire::{RequestHead, Wire, malformed, within};
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -82,24 +82,42 @@ async fn requests(shared: &Arc<Shared>, wire: &mut Wire, route: &Route, mut key:
             Err(error) => return Ok(End::Refused(Fault::of_client(&error))),
         };
         incoming.request.control.bypass |= shared.passes_through(&incoming.request.url);
-        let since = shared.hot.now();
-        match shared.cache.lookup(&incoming.request).await {
-            Lookup::Hit(hit) => {
-                if hit.reason == Reason::StaleWhileRevalidate {
-                    tokio::spawn(revalidate_later(Arc::clone(shared), incoming.clone()));
-                }
-                let key = (is_alone && incoming.held.is_empty()).then_some(&key[..]);
-                send_all(wire, &shared.hot.prepare(cache, key, &incoming, *hit, since)).await?;
-            }
-            Lookup::Offline(miss) => return Ok(End::Refused(Fault::offline(miss))),
-            // Boxed, or every idle connection would carry the room for it.
-            Lookup::Fetch(fetch) => Box::pin(forward(shared, wire, &mut incoming, fetch)).await?,
+        let key = (is_alone && incoming.held.is_empty()).then_some(&key[..]);
+        if let Some(fault) = answer(shared, wire, &mut incoming, key).await? {
+            return Ok(End::Refused(fault));
         }
         if !incoming.keeps_alive() {
             break;
         }
     }
     Ok(End::Closed)
+}
+
+/// A hit is kept ready under `key`, if there is one.
+async fn answer(
+    shared: &Arc<Shared>,
+    wire: &mut Wire,
+    incoming: &mut Incoming,
+    key: Option<&[u8]>,
+) -> io::Result<Option<Fault>> {
+    if incoming.rejects {
+        let was_stored = shared.cache.with(&incoming.request, Cache::reject).await;
+        shared.hot.expire_all();
+        return wire.send(&rejection_bytes(incoming, was_stored)).await.map(|()| None);
+    }
+    let since = shared.hot.now();
+    match shared.cache.lookup(&incoming.request).await {
+        Lookup::Hit(hit) => {
+            if hit.reason == Reason::StaleWhileRevalidate {
+                tokio::spawn(revalidate_later(Arc::clone(shared), incoming.clone()));
+            }
+            send_all(wire, &shared.hot.prepare(shared.cache.inner(), key, incoming, *hit, since)).await?;
+        }
+        Lookup::Offline(miss) => return Ok(Some(Fault::offline(miss))),
+        // Boxed, or every idle connection would carry the room for it.
+        Lookup::Fetch(fetch) => Box::pin(forward(shared, wire, incoming, fetch)).await?,
+    }
+    Ok(None)
 }
 
 fn is_authorised(shared: &Shared, head: &RequestHead) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crawlcache::{Fetch, Head, Hit, Lookup, Reason};
 use crawlcache_core::standard::strip_hop_by_hop;
+use futures_util::FutureExt;
 
 use super::Shared;
 use super::framing::{Framing, frame, has_body, persists};
@@ -14,6 +15,7 @@ use super::wire::{Wire, broke_off, malformed};
 use crate::recording::Recording;
 
 const MOST_INTERIM_REPLIES: usize = 16;
+const LONGEST_BATCH: usize = 64 << 10;
 
 /// An error means that the client's connection is of no more use.
 pub(super) async fn forward(
@@ -75,11 +77,17 @@ pub(super) async fn forward(
     }
     let mut out = reply_bytes(&head);
     while rest != Framing::ENDED {
-        if origin.unread.is_empty() {
-            client.send(&out).await?;
-            out.clear();
-        }
-        let piece = match rest.read(&mut origin).await {
+        // Pieces that are here already go out together, but none waits for the next.
+        let next = match (out.len() < LONGEST_BATCH).then(|| rest.read(&mut origin).now_or_never()).flatten()
+        {
+            Some(next) => next,
+            None => {
+                client.send(&out).await?;
+                out.clear();
+                rest.read(&mut origin).await
+            }
+        };
+        let piece = match next {
             Ok(piece) => piece,
             // Many servers end TLS without notice. The body may be whole, but nothing says so.
             Err(error) if rest == Framing::UntilClose && error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -91,10 +99,6 @@ pub(super) async fn forward(
         };
         recording.add(&piece);
         frame(&mut out, &piece, is_chunked, rest == Framing::ENDED);
-        if out.len() > 64 << 10 && rest != Framing::ENDED {
-            client.send(&out).await?;
-            out.clear();
-        }
     }
     recording.finish();
     settle(&incoming.request.method);

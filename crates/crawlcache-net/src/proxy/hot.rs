@@ -1,7 +1,7 @@
 //! Replies kept ready to send, by the very bytes of their requests.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use super::replies::{LONGEST_JOINED, hit_bytes};
 const LIFETIME: Duration = Duration::from_millis(900);
 const CAPACITY: u64 = 64 << 20;
 /// Compressing a page costs as much as sending it many times, so only one in demand is.
-const USES_BEFORE_GZIP: u32 = 4;
+const USES_BEFORE_GZIP: u64 = 8;
 const SHORTEST_GZIPPED: usize = 1024;
 
 struct Ready {
@@ -24,7 +24,7 @@ struct Ready {
     hit: Hit,
     gzipped: Option<Bytes>,
     since: Moment,
-    uses: AtomicU32,
+    uses: AtomicU64,
 }
 
 /// When a lookup began.
@@ -91,16 +91,17 @@ impl Hot {
             .ready
             .get(key)
             .filter(|ready| ready.hit.entry.record.body_digest == hit.entry.record.body_digest);
-        let gzipped = earlier.filter(|_| suits_gzip(incoming, &hit)).and_then(|earlier| {
-            let is_in_demand = earlier.uses.load(Ordering::Relaxed) >= USES_BEFORE_GZIP;
-            earlier.gzipped.clone().or_else(|| is_in_demand.then(|| coding::gzip(&hit.entry.body).into()))
+        let uses = earlier.as_ref().map_or(0, |earlier| earlier.uses.load(Ordering::Relaxed)) + 1;
+        let gzipped = (uses >= USES_BEFORE_GZIP && suits_gzip(incoming, &hit)).then(|| {
+            earlier
+                .and_then(|earlier| earlier.gzipped.clone())
+                .unwrap_or_else(|| coding::gzip(&hit.entry.body).into())
         });
         let parts = hit_bytes(incoming, &hit, None, gzipped.as_ref());
         let bytes = parts[0].clone();
         let gzipped = gzipped.map(|body| bytes.slice(bytes.len() - body.len()..));
         hit.entry.body = Bytes::new();
-        self.ready
-            .insert(key.to_vec(), Arc::new(Ready { bytes, hit, gzipped, since, uses: AtomicU32::new(0) }));
+        self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, gzipped, since, uses: uses.into() }));
         parts
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use bytes::Bytes;
-use crawlcache::{Control, Headers, Invalid, Request};
+use crawlcache::{Control, Headers, Request};
 use crawlcache_core::parse_url;
 use crawlcache_core::standard::strip_hop_by_hop;
 use percent_encoding::percent_decode_str;
@@ -15,6 +15,7 @@ use super::wire::{RequestHead, Wire, malformed};
 /// A longer request body is streamed to the origin, and its reply is not cached.
 const LONGEST_HELD_BODY: usize = 4 << 20;
 const CONTROL_PREFIX: &str = "crawlcache-";
+const REJECT: &str = "crawlcache-reject";
 
 /// Where the requests of one connection go.
 #[derive(Clone, Default)]
@@ -36,6 +37,8 @@ pub(super) struct Incoming {
     pub(super) is_chunked: bool,
     pub(super) is_http11: bool,
     pub(super) persists: bool,
+    /// The client found the stored reply bad, and only wants it dropped.
+    pub(super) rejects: bool,
 }
 
 impl Incoming {
@@ -58,6 +61,8 @@ impl Incoming {
             headers.push("Connection", "Upgrade");
             headers.push("Upgrade", "websocket");
         }
+        let rejects = headers.get(REJECT).map(|value| switch(REJECT, value)).transpose()?.unwrap_or_default();
+        headers.remove(REJECT);
         let mut control = take_control(&mut headers, route.control.clone())?;
         // The origin may not read `/a/../b` as `/b`, which is what the key says.
         let own_path = path.split('?').next().unwrap_or_default();
@@ -77,7 +82,7 @@ impl Incoming {
         let defaults = Headers::from_iter([("Accept-Language", "*")]);
         let body = (rest == Framing::ENDED).then(|| held.clone());
         let request = Request { method, url, headers, defaults, body, control };
-        Ok(Self { request, path, held, rest, is_chunked, is_http11, persists })
+        Ok(Self { request, path, held, rest, is_chunked, is_http11, persists, rejects })
     }
 
     /// Whether another request can follow on the connection.
@@ -104,14 +109,8 @@ pub(super) fn take_control(headers: &mut Headers, mut control: Control) -> io::R
         String::from_utf8_lossy(name).to_ascii_lowercase().strip_prefix(CONTROL_PREFIX).map(str::to_owned)
     };
     for (name, value) in headers.iter().filter_map(|(name, value)| Some((option(name)?, value))) {
+        let switch = || switch(&format!("{CONTROL_PREFIX}{name}"), value);
         let value = str::from_utf8(value).map_err(malformed)?;
-        let switch = || match value.to_ascii_lowercase().as_str() {
-            "1" | "true" | "yes" => Ok(true),
-            "0" | "false" | "no" => Ok(false),
-            _ => {
-                Err(malformed(Invalid::new("switch", value, format!("{CONTROL_PREFIX}{name} takes 1 or 0"))))
-            }
-        };
         match name.as_str() {
             "bypass" => control.bypass = switch()?,
             "refresh" => control.refresh = switch()?,
@@ -120,11 +119,19 @@ pub(super) fn take_control(headers: &mut Headers, mut control: Control) -> io::R
             "identity" => control.identity = Some(value.into()),
             "partition" => control.partition = Some(value.into()),
             _ => {
-                let known = "Bypass, Refresh, Retry, Ttl, Identity and Partition";
+                let known = "Bypass, Refresh, Retry, Reject, Ttl, Identity and Partition";
                 return Err(malformed(format!("{CONTROL_PREFIX}{name} is unknown; there are {known}")));
             }
         }
     }
     headers.retain(|name, _| option(name).is_none());
     Ok(control)
+}
+
+fn switch(name: &str, value: &[u8]) -> io::Result<bool> {
+    match &value.to_ascii_lowercase()[..] {
+        b"1" | b"true" | b"yes" => Ok(true),
+        b"0" | b"false" | b"no" => Ok(false),
+        _ => Err(malformed(format!("{name} takes 1 or 0"))),
+    }
 }

@@ -74,6 +74,16 @@ pub(super) fn hit_bytes(
     [bytes.into(), body]
 }
 
+pub(super) fn rejection_bytes(incoming: &Incoming, was_stored: bool) -> Vec<u8> {
+    let mut head = Head::new(204, Headers::default());
+    address_to(
+        incoming,
+        &mut head,
+        if was_stored { "crawlcache; detail=rejected" } else { "crawlcache; detail=absent" },
+    );
+    reply_bytes(&head)
+}
+
 pub(super) async fn send_all(wire: &mut Wire, [first, second]: &[Bytes; 2]) -> io::Result<()> {
     wire.send(first).await?;
     wire.send(second).await
