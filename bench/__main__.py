@@ -1,7 +1,17 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["crawl", "saved-pages", "scale", "clients", "remote", "stores", "extraction", "proxy"]
+BENCHMARKS = [
+    "crawl",
+    "saved-pages",
+    "scale",
+    "clients",
+    "remote",
+    "stores",
+    "extraction",
+    "proxy",
+    "transfer",
+]
 
 names = sys.argv[1:] or BENCHMARKS
 if unknown := set(names) - set(BENCHMARKS):

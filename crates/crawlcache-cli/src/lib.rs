@@ -62,6 +62,9 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Command::Rm(args) => commands::upkeep::rm(&common, &args, out),
         Command::Gc(args) => commands::upkeep::gc(&common, &args, out),
         Command::Verify => commands::upkeep::verify(&common, out),
+        Command::Import(args) => commands::transfer::import(&common, &args, out),
+        Command::Export(args) => commands::transfer::export(&common, &args, out),
+        Command::Copy(args) => commands::transfer::copy(&common, &args, out),
         Command::Demo => commands::demo::run(&common, out),
     }
 }

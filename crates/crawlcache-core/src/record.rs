@@ -79,6 +79,11 @@ impl Notes {
         self.0.iter().find(|(each, _)| each == name).map(|(_, value)| value)
     }
 
+    /// Every note, as name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// Adds or replaces a note.
     pub fn set(&mut self, name: &str, value: impl Into<Bytes>) {
         self.0.retain(|(each, _)| each != name);

@@ -22,7 +22,7 @@ mod text;
 
 pub use dom::{Css, Document, Limits, Node, dom_skeleton_hash};
 pub use links::{LinkKind, Links};
-pub use text::decode_text;
+pub use text::{decode_text, encode_text};
 
 /// Why a page, selector, schema or example cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -245,7 +245,7 @@ impl Cache {
         self.list_layers(&[layer], &prefixes)
     }
 
-    fn list_layers(
+    pub(crate) fn list_layers(
         &self,
         layers: &[Layer],
         prefixes: &[String],

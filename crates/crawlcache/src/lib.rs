@@ -43,6 +43,8 @@ pub mod pages;
 pub mod selectors;
 mod settings;
 pub mod store;
+#[cfg(feature = "transfer")]
+pub mod transfer;
 mod writer;
 
 pub use cache::Cache;

@@ -10,6 +10,7 @@ mod proxy;
 mod request;
 pub(crate) mod siteone;
 mod text_file;
+mod transfer;
 
 use std::ffi::OsStr;
 
@@ -27,6 +28,7 @@ pub(crate) use self::filter::FilterArgs;
 pub(crate) use self::proxy::ProxyArgs;
 pub(crate) use self::request::{OneRequest, RequestArgs};
 pub(crate) use self::text_file::read_text;
+pub(crate) use self::transfer::{CopyArgs, ExportArgs, ImportArgs};
 
 /// A cache for crawlers and scrapers: fetch every page once.
 #[derive(Parser)]
@@ -82,6 +84,12 @@ pub(crate) enum Command {
     Gc(GcArgs),
     /// Check every entry against its checksums
     Verify,
+    /// Bring in a WARC, HAR or JSON Lines file, or the cache of Scrapy, Apify or SiteOne
+    Import(Box<ImportArgs>),
+    /// Write the stored replies as WARC, HAR or JSON Lines
+    Export(Box<ExportArgs>),
+    /// Copy one cache into another
+    Copy(Box<CopyArgs>),
     /// Serve a small site on this machine, crawl it twice and show what was saved
     Demo,
 }

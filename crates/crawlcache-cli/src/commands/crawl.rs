@@ -26,6 +26,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     let files = OutputFiles::new(args, Some(start))?;
     let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
     let cache = common.open(settings, Some(start))?;
+    super::transfer::mention_import(&cache);
     let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
 
     let mut json = (common.wants_json() || files.json.is_some()).then(JsonReport::default);

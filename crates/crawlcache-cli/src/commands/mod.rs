@@ -13,6 +13,7 @@ pub(crate) mod proxy;
 pub(crate) mod render;
 pub(crate) mod selectors;
 pub(crate) mod stats;
+pub(crate) mod transfer;
 pub(crate) mod upkeep;
 
 /// One thread is enough for the network; compression has its own.

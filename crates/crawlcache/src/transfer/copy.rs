@@ -1,0 +1,56 @@
+//! From one location to another, with nothing lost on the way.
+
+use crawlcache_core::{Layer, Record};
+
+use super::importer::{ImportOptions, Importer};
+use super::report::{Report, damaged};
+use crate::{Cache, Error, Filter};
+
+impl Cache {
+    /// Copies the entries of every layer, or the replies that `filter` selects, into `other`, with their
+    /// ages, cookies, identities and earlier versions. None replaces a newer one.
+    pub fn copy_to(&self, other: &Cache, filter: Option<&Filter>) -> Result<Report, Error> {
+        let options = ImportOptions::default();
+        let mut importer = Importer::new(other, &options)?;
+        // Claims go first and whatever the filter, since they keep a user's session out of the replies.
+        let rest = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim);
+        let rest = filter.map_or(rest.collect(), |filter| vec![filter.layer]);
+        let prefixes = filter.map_or(vec![String::new()], Filter::prefixes);
+        let claims = self.list(Layer::Claim, vec![String::new()]);
+        let now = self.engine.now();
+        for listed in claims.chain(self.list_layers(&rest, &prefixes)) {
+            match listed? {
+                Ok(record)
+                    if record.layer == Layer::Claim || filter.is_none_or(|it| it.matches(&record, now)) =>
+                {
+                    self.copy_entry(&record, &mut importer)?;
+                }
+                Ok(_) => {}
+                Err(bad) => importer.count(bad.url, Err(damaged(bad.damage))),
+            }
+        }
+        importer.finish()
+    }
+
+    fn copy_entry(&self, record: &Record, importer: &mut Importer<'_>) -> Result<(), Error> {
+        let theirs = importer.checked_at(&record.key)?;
+        let is_newer = |ours: &Record| theirs.is_none_or(|theirs| theirs < ours.checked_at);
+        let taken = match is_newer(record).then(|| self.entry(&record.key)) {
+            None => Ok(false),
+            Some(Ok(Some(entry))) => {
+                let earlier = self.history(&record.key).unwrap_or_default();
+                let versions = earlier.into_iter().rev().filter(|version| is_newer(&version.record));
+                versions.chain([entry]).try_for_each(|version| importer.put(version))?;
+                Ok(true)
+            }
+            // Another process removed it meanwhile.
+            Some(Ok(None)) => return Ok(()),
+            Some(Err(Error::DamagedEntry(damage))) => Err(damaged(damage)),
+            Some(Err(error)) => return Err(error),
+        };
+        if taken.is_err() || !matches!(record.layer, Layer::Claim | Layer::Crawl) {
+            importer.count(&record.url, taken);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,301 @@
+//! Plays captures to an engine of its own, whose clock shows the time of each.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use crawlcache_core::{
+    Address, Body, Digest, Entry, Head, Headers, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request,
+    Role, cookies,
+};
+
+use super::capture::{Capture, Evidence, Scope};
+use super::report::{Fault, Report, Skip, damaged};
+use super::target::Target;
+use super::{Source, wire};
+use crate::store::{Change, Read};
+use crate::writer::Job;
+use crate::{Cache, Error, Location, Lookup, Settings, lock};
+
+/// How far ahead the clock of the machine that made a source may have been.
+const CLOCK_SLACK: Duration = Duration::from_secs(300);
+/// A redirect is taken back, if at all, before this many more have been stored.
+const UNSETTLED_REDIRECTS: usize = 10_000;
+
+/// Who fetched the pages of a source.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Identity {
+    /// Nobody who was logged in, except where a request shows otherwise.
+    Anonymous,
+    /// The user of this name.
+    Named(String),
+}
+
+/// What a source cannot say for itself.
+#[derive(Debug, Clone, Default)]
+pub struct ImportOptions {
+    /// Without one, a record is skipped unless it shows who was asking.
+    pub identity: Option<Identity>,
+    /// The headers of the requests that the source does not hold.
+    pub headers: Headers,
+    /// The scheme of SiteOne's entries; by default `https` on port 443, else `http`.
+    pub scheme: Option<String>,
+}
+
+impl Cache {
+    /// Stores the replies in `sources` as if they had been fetched at the time. None replaces a newer one.
+    /// What is wrong with a source goes into the report; only a fault of this cache is an error.
+    pub fn import(&self, sources: &[Source], options: &ImportOptions) -> Result<Report, Error> {
+        let mut importer = Importer::new(self, options)?;
+        for source in sources {
+            importer.jar = Jar::own();
+            source.read(&mut importer)?;
+        }
+        importer.finish()
+    }
+}
+
+/// Whether a record was written, or was there already.
+type Taken = Result<bool, Fault>;
+
+pub(super) struct Importer<'a> {
+    pub(super) options: &'a ImportOptions,
+    pub(super) report: Report,
+    /// The user's.
+    policy: Policy,
+    player: Cache,
+    /// Plays a spider's exchanges once more for its own entries, and so needs cookie labels of its own.
+    spider_player: Cache,
+    target: Target,
+    now: SystemTime,
+    clock: Arc<Mutex<SystemTime>>,
+    jar: Jar,
+    redirects: VecDeque<(Key, SystemTime, String)>,
+    /// The URLs that last gave a block page, and whether it was a challenge. A cache holds each URL once,
+    /// so a redirect to one can come after it, when the engine would not take it back.
+    blocked: HashMap<Digest, bool>,
+}
+
+impl<'a> Importer<'a> {
+    pub(super) fn new(cache: &Cache, options: &'a ImportOptions) -> Result<Self, Error> {
+        if !cache.engine.is_recording() {
+            return Err(Error::open(cache.location(), "nothing is stored in a cache that is off or offline"));
+        }
+        cache.flush();
+        let (own, now, target) = (cache.settings(), cache.engine.now(), Target::new(cache));
+        let clock = Arc::new(Mutex::new(now));
+        let shown = Arc::clone(&clock);
+        let identity = match &options.identity {
+            Some(Identity::Named(name)) => Some(name.clone()),
+            Some(Identity::Anonymous) => None,
+            None => own.key.identity.clone(),
+        };
+        // That role takes every method and more statuses; `play` narrows it where it does not apply.
+        let settings = Settings {
+            policy: Policy { mode: Mode::Replay, role: Role::Storage, ..own.policy.clone() },
+            key: KeyRules { identity, ..own.key.clone() },
+            clock: Arc::new(move || *lock(&shown)),
+            on_warning: Arc::new(|_| {}),
+            ..own.clone()
+        };
+        Ok(Self {
+            options,
+            report: Report::default(),
+            policy: Policy { mode: Mode::Replay, ..own.policy.clone() },
+            spider_player: Cache::over(Location::Memory, Box::new(target.clone()), settings.clone()),
+            player: Cache::over(Location::Memory, Box::new(target.clone()), settings),
+            target,
+            now,
+            clock,
+            jar: Jar::own(),
+            redirects: VecDeque::new(),
+            blocked: HashMap::new(),
+        })
+    }
+
+    /// The most bytes that a reader may hold of one record, before any base64 or escapes.
+    pub(super) fn limit(&self) -> u64 {
+        self.policy.max_body.saturating_add(wire::LONGEST_HEAD as u64)
+    }
+
+    /// Takes the next record of a source. Those of one session must come in the order they were fetched.
+    pub(super) fn take(&mut self, place: impl Display, record: Result<Capture, Fault>) -> Result<(), Error> {
+        let taken = match record {
+            Ok(capture) => self.import(capture)?,
+            Err(fault) => Err(fault),
+        };
+        self.count(place, taken);
+        self.settle_redirects(UNSETTLED_REDIRECTS)?;
+        self.target.check()
+    }
+
+    pub(super) fn count(&mut self, place: impl Display, taken: Taken) {
+        match taken {
+            Ok(true) => self.report.moved += 1,
+            Ok(false) => self.report.present += 1,
+            Err(fault) => self.report.skip(place, fault),
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Report, Error> {
+        self.settle_redirects(0)?;
+        self.player.close();
+        self.spider_player.close();
+        self.target.check().map(|()| self.report)
+    }
+
+    /// When the entry with this key was last confirmed.
+    pub(super) fn checked_at(&self, key: &Key) -> Result<Option<SystemTime>, Error> {
+        let queued = self.spider_player.engine.process().queue.pending(key, &self.spider_player.engine);
+        match queued.map_or_else(|| self.player.engine.read(key, Read::INSPECT_RECORD), Ok) {
+            Ok(entry) => Ok(entry.map(|entry| entry.record.checked_at)),
+            Err(Error::DamagedEntry(_) | Error::DamagedStore(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Queues an entry as it is.
+    pub(super) fn put(&self, entry: Entry) -> Result<(), Error> {
+        self.player.engine.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+        self.target.check()
+    }
+
+    fn import(&mut self, mut capture: Capture) -> Result<Taken, Error> {
+        if capture.fetched_at > self.now + CLOCK_SLACK {
+            return Ok(Err(Skip::Future.because("it is dated in the future")));
+        } else if capture.reply.head.status > 999 {
+            return Ok(Err(damaged("its status is invalid")));
+        }
+        capture.reply.head = wire::clean(&capture.reply.head);
+        if capture.provenance.is_some() {
+            return self.restore(capture);
+        }
+        *lock(&self.clock) = capture.fetched_at;
+        let Capture { request, reply, evidence, .. } = &mut capture;
+        if *evidence == Evidence::None {
+            request.headers.overlay(&self.options.headers);
+        }
+        // Decoded here, the queue knows its true weight. A refused reply is played too, for its
+        // cookies and for the redirects that led to it.
+        let address = Address::new(&request.method, self.player.stored_url(&request.url), Vec::new());
+        let admitted = self.player.settings().policy.admit(request, &address, reply);
+        let url = address.url;
+        let block = match admitted {
+            Err(Refusal::Challenge) => Some(true),
+            Err(_) => matches!(reply.head.status, 403 | 429 | 503).then_some(false),
+            Ok(bytes) => {
+                reply.body = Body::Decoded { bytes, wire_size: reply.wire_size() };
+                self.block_behind(request, &reply.head)
+            }
+        };
+        match block {
+            Some(is_challenge) => self.blocked.insert(Digest::of(url.as_bytes()), is_challenge),
+            None => self.blocked.remove(&Digest::of(url.as_bytes())),
+        };
+        let Scope::Spider(name) = &capture.scope else { return self.play(&capture, None) };
+        // The add-on and other doors look among the shared entries, and the storage among the spider's.
+        let shared = self.play(&capture, None)?;
+        let own = self.play(&capture, Some(name))?;
+        Ok(own.map(|is_new| is_new || matches!(shared, Ok(true))))
+    }
+
+    fn play(&mut self, capture: &Capture, spider: Option<&str>) -> Result<Taken, Error> {
+        let (head, mut request) = (&capture.reply.head, capture.request.clone());
+        request.control.retry = true;
+        request.control.jar = self.jar.clone();
+        if let Some(name) = spider {
+            let own = self.player.settings().key.partition.iter().map(|own| format!("{own}, "));
+            request.control.partition = Some(format!("{}spider {name}", own.collect::<String>()));
+        }
+        let player = if spider.is_some() { &self.spider_player } else { &self.player };
+        let Lookup::Fetch(mut fetch) = player.lookup(&request) else {
+            unreachable!("a retry is fetched unless the cache is offline")
+        };
+        fetch.observe(head);
+        let address = fetch.address();
+        let (key, url) = (address.key, address.url.clone());
+        let skip = |skip: Skip, what: &dyn Display| Ok(Err(skip.because(format!("{what} {url}"))));
+        let is_for_storage = spider.is_some() || matches!(capture.scope, Scope::Shared);
+        if !is_for_storage
+            && !self.policy.methods.iter().any(|each| each.eq_ignore_ascii_case(&request.method))
+        {
+            return skip(Skip::Method, &request.method);
+        }
+        let is_in_doubt = match capture.evidence {
+            Evidence::Whole => false,
+            Evidence::WithGaps => !address.private && self.has_session(&request, &capture.reply),
+            Evidence::None => true,
+        };
+        let is_named = self.options.identity.is_some() || self.player.settings().key.identity.is_some();
+        if is_in_doubt && !is_named {
+            return skip(Skip::UnknownCaller, &request.method);
+        } else if self.checked_at(&key)?.is_some_and(|stored| stored >= capture.fetched_at) {
+            return Ok(Ok(false));
+        } else if fetch.amendments().get("cookie").is_some() {
+            return skip(Skip::Refused(Refusal::Identity), &"someone has logged in with the session of");
+        }
+        if self.block_behind(&request, head).is_some() {
+            return skip(Skip::Refused(Refusal::Challenge), &"a block page is behind");
+        }
+        fetch.answered(head);
+        let admitted = if is_for_storage { Ok(()) } else { self.policy.admit_head(&request, &url, head) };
+        if let Err(refusal) = admitted.and_then(|()| fetch.store(capture.reply.clone()).get()) {
+            return skip(Skip::Refused(refusal), &head.status);
+        }
+        if head.is_redirect() && (spider.is_some() || !matches!(capture.scope, Scope::Spider(_))) {
+            self.redirects.push_back((key, capture.fetched_at, url));
+        }
+        Ok(Ok(true))
+    }
+
+    /// Of a redirect that must not be kept, whether the block page behind it is a challenge.
+    fn block_behind(&self, request: &Request, head: &Head) -> Option<bool> {
+        let target = self.player.stored_url(&head.redirect_target(&request.url)?);
+        let is_challenge = *self.blocked.get(&Digest::of(target.as_bytes()))?;
+        (is_challenge || !matches!(head.status, 301 | 308)).then_some(is_challenge)
+    }
+
+    /// Whether the exchange sends or hands out a cookie that a login could have made someone's own.
+    fn has_session(&self, request: &Request, reply: &Reply) -> bool {
+        let mut holder = request.clone();
+        for (name, value) in cookies::set(&reply.head.headers) {
+            holder.headers.push("Cookie", [name, value].join(&b'='));
+        }
+        self.player.engine.keyer.caller(&holder).cookies.iter().any(|cookie| cookie.is_identifier())
+    }
+
+    /// Puts an entry that we exported back under its key.
+    fn restore(&mut self, capture: Capture) -> Result<Taken, Error> {
+        let Capture { request, reply, fetched_at, provenance, .. } = capture;
+        let address = Address::new(&request.method, request.url.to_string(), Vec::new());
+        let policy = Policy { role: Role::StorageOfErrorsToo, ..self.policy.clone() };
+        let admitted = policy.admit(&request, &address, &mut reply.clone());
+        let (Body::Wire(body) | Body::Decoded { bytes: body, .. }) = reply.body;
+        let provenance = provenance.expect("only such captures are restored");
+        let entry = match (provenance.entry(address, reply.head, body, fetched_at), admitted) {
+            (Err(fault), _) => return Ok(Err(fault)),
+            (Ok(entry), Err(refusal)) => return Ok(Err(Skip::Refused(refusal).because(entry.record.url))),
+            (Ok(entry), Ok(_)) => entry,
+        };
+        let is_new = self.checked_at(&entry.record.key)?.is_none_or(|stored| stored < fetched_at);
+        if is_new {
+            self.put(entry)?;
+        }
+        Ok(Ok(is_new))
+    }
+
+    /// Counts the redirects that the engine took back, among all but the last `keep`.
+    fn settle_redirects(&mut self, keep: usize) -> Result<(), Error> {
+        while self.redirects.len() > keep
+            && let Some((key, time, url)) = self.redirects.pop_front()
+        {
+            if self.checked_at(&key)?.is_none_or(|stored| stored < time) {
+                self.report.moved -= 1;
+                self.report
+                    .skip(url, Skip::Refused(Refusal::Challenge).because("it redirects to a block page"));
+            }
+        }
+        Ok(())
+    }
+}

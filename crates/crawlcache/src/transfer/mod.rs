@@ -1,0 +1,27 @@
+//! Moving replies in and out: archives, other tools' caches, and other locations.
+//!
+//! Each reader turns its format into captures, and the importer plays those to the engine as if
+//! they were being fetched. So they get the keys, and pass the tests, of any other reply.
+
+mod capture;
+mod copy;
+mod export;
+mod har;
+mod importer;
+mod input;
+mod json;
+mod jsonl;
+mod provenance;
+mod report;
+mod scrapy;
+mod siteone;
+mod sources;
+mod target;
+mod warc;
+mod wire;
+
+pub use export::{Archive, ExportOptions};
+pub use importer::{Identity, ImportOptions};
+pub use report::{Report, Skip, Skipped};
+pub use siteone::has_siteone_files;
+pub use sources::{Format, Source};
