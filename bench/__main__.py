@@ -8,6 +8,7 @@ BENCHMARKS = [
     "clients",
     "remote",
     "stores",
+    "pages",
     "extraction",
     "proxy",
     "transfer",

@@ -199,7 +199,8 @@ impl Cache {
     /// replies last confirmed before `cutoff`. Returns how many; other stores are left as they are.
     pub fn sweep(&self, cutoff: SystemTime, budget: usize) -> Result<u64, Error> {
         self.flush();
-        let is_expired = |record: &Record| record.layer == Layer::Http && record.checked_at < cutoff;
+        let is_expired =
+            |record: &Record| matches!(record.layer, Layer::Http | Layer::Page) && record.checked_at < cutoff;
         self.engine.with_store(|store| store.unindexed().map_or(Ok(0), |all| all.sweep(budget, &is_expired)))
     }
 

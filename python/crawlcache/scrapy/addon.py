@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _LOGGER = logging.getLogger("crawlcache")
 _FAILURES = (*HttpCacheMiddleware.DOWNLOAD_EXCEPTIONS, network_errors.DNSLookupError)
+_PLAYWRIGHT_HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+_OUR_HANDLER = "crawlcache.scrapy.playwright.DownloadHandler"
 
 
 class OfflineMiss(errors.OfflineMiss, IgnoreRequest):
@@ -46,6 +48,9 @@ class Addon:
         middlewares = settings["DOWNLOADER_MIDDLEWARES"]
         if not any(load_object(name) is CacheMiddleware for name in middlewares if "crawlcache" in str(name)):
             middlewares["crawlcache.scrapy.CacheMiddleware"] = 900
+        handlers = settings["DOWNLOAD_HANDLERS"]
+        for scheme in [scheme for scheme, name in handlers.items() if _PLAYWRIGHT_HANDLER in str(name)]:
+            handlers.set(scheme, _OUR_HANDLER, handlers.getpriority(scheme))
         # Two caches would store every page twice, and Scrapy's would answer first.
         settings.set("HTTPCACHE_ENABLED", False, settings.getpriority("HTTPCACHE_ENABLED") or 0)
 
@@ -56,6 +61,7 @@ class CacheMiddleware:
         self.cache = open_cache(crawler.settings, None, options(crawler.settings))
         self._doors = Doors(self.cache, crawler, OfflineMiss)
         self._fetches: WeakKeyDictionary[Request, tuple[Fetch, dict[str, Any]]] = WeakKeyDictionary()
+        self._handler_caches_pages = _OUR_HANDLER in crawler.settings.getdict("DOWNLOAD_HANDLERS").values()
         crawler.signals.connect(self._close, signals.spider_closed)
 
     @classmethod
@@ -63,6 +69,8 @@ class CacheMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request, spider: Any = None) -> Response | None:
+        if self._handler_caches_pages and request.meta.get("playwright"):
+            return None
         step = await self._look_up(request, {})
         if isinstance(step, Hit):
             if (response := self._replay(step, request)) is not None:

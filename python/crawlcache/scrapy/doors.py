@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 # Not in `meta`, which is copied to other requests and written to disk queues.
 _SOURCES: WeakKeyDictionary[Request, tuple[Cache, _native._Info]] = WeakKeyDictionary()
+# These change a rendered page, or whose it is, and no request shows them.
+_UNSEEN_IN_BROWSER = (
+    "playwright_context_kwargs",
+    "playwright_page",
+    "playwright_page_goto_kwargs",
+    "playwright_page_init_callback",
+    "playwright_page_methods",
+)
 
 
 class Doors:
@@ -61,14 +69,18 @@ class Doors:
             control["bypass"] = True
         # What a browser or another handler makes of a URL is not the site's own reply.
         if handler := "playwright" if meta.get("playwright") else meta.get("download_handler"):
-            control["partition"] = ", ".join(
-                filter(None, [control.get("partition", self.partition), handler])
-            )
-            control["bypass"] = bool(control.get("bypass") or meta.get("playwright_page_methods"))
+            context = meta.get("playwright_context", "default")
+            names = [control.get("partition", self.partition), handler, context != "default" and context]
+            control["partition"] = ", ".join(filter(None, names))
+            control["bypass"] = bool(control.get("bypass") or any(map(meta.get, _UNSEEN_IN_BROWSER)))
 
     @property
     def partition(self) -> Any:
         return self.cache._options["partition"]
+
+
+def remember(request: Request, cache: Cache, info: _native._Info) -> None:
+    _SOURCES[request] = cache, info
 
 
 def cache_info(response: Response) -> CacheInfo | None:

@@ -1,16 +1,19 @@
 //! One page in one tab: answering its requests until it is ready.
 
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use base64::Engine;
 use bytes::Bytes;
 use crawlcache::pages::{Purpose, Received, Recording, Sent, Snapshot};
-use crawlcache::{Jar, Mode, Request};
+use crawlcache::{Jar, Mode};
 use crawlcache_core::{Media, units};
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout};
 use url::Url;
 
@@ -24,8 +27,6 @@ const QUIET: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(20);
 /// How long a page that ran out of time gets to hand over what it has.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
-/// A larger message makes the browser close the connection.
-const LARGEST_BODY: usize = 64 << 20;
 
 /// A request that the browser waits on.
 struct Paused {
@@ -41,6 +42,7 @@ pub(super) struct Load<'a> {
     recording: &'a mut Recording,
     jar: Jar,
     downloads: FuturesUnordered<LocalBoxFuture<'a, (Paused, Result<Fetched, FetchError>)>>,
+    connections: HashMap<String, Rc<Semaphore>>,
     /// That of the main frame's last document.
     status: u16,
     has_committed: bool,
@@ -56,6 +58,7 @@ impl<'a> Load<'a> {
             recording,
             jar: Jar::own(),
             downloads: FuturesUnordered::new(),
+            connections: HashMap::new(),
             status: 0,
             has_committed: false,
             has_loaded: false,
@@ -242,7 +245,13 @@ impl<'a> Load<'a> {
         } else if let Some(purpose) = Purpose::of(kind, options.screenshot) {
             paused.sent = Some(self.recording.sending(&mut request, purpose));
         }
-        self.downloads.push(async move { (paused, download(fetcher, &request).await) }.boxed_local());
+        let host = self.connections.entry(request.url.authority().to_owned());
+        let connections = Rc::clone(host.or_insert_with(|| Rc::new(Semaphore::new(super::CONNECTIONS))));
+        let download = async move {
+            let _connection = connections.acquire().await;
+            (paused, requests::download(fetcher, &request).await)
+        };
+        self.downloads.push(download.boxed_local());
     }
 
     fn refuse(&self, paused: &Paused) {
@@ -281,16 +290,4 @@ impl<'a> Load<'a> {
         );
         Ok(())
     }
-}
-
-async fn download(fetcher: &crate::Fetcher, request: &Request) -> Result<Fetched, FetchError> {
-    if request.headers.text("accept") == Some("text/event-stream") {
-        return Err(FetchError::Broken("an event stream cannot go through the cache".into()));
-    }
-    let fetched = fetcher.fetch(request).await?;
-    if fetched.body.len() > LARGEST_BODY {
-        let limit = units::show_size(LARGEST_BODY as u64);
-        return Err(FetchError::Broken(format!("the body is larger than {limit}, the most for a browser")));
-    }
-    Ok(fetched)
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crawlcache::pages::{PageHit, PageLookup, PageRequest, Received, Recording, Render, Snapshot};
-use crawlcache::{Invalid, Outcome, Reason, Refusal, Request};
+use crawlcache::{Invalid, Key, Outcome, Reason, Refusal, Request};
 use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 use url::Url;
@@ -28,13 +28,15 @@ use crate::{FetchError, Fetcher, Profile};
 /// The browser's language unless the user sends one, so that no machine's locale gets into a page.
 const LANGUAGE: &str = "en-US,en";
 /// As many as a browser sends to one host.
-const CHECKS_AT_ONCE: usize = 6;
+const CONNECTIONS: usize = 6;
 
 /// A page, from the cache or from the browser.
 #[derive(Debug, Clone)]
 pub struct Rendered {
     /// The page.
     pub snapshot: Snapshot,
+    /// Where it is, or would be, stored.
+    pub key: Key,
     /// Where it came from. A miss is a render.
     pub outcome: Outcome,
     /// Why.
@@ -52,16 +54,17 @@ impl Rendered {
     pub fn store(render: Box<Render>, snapshot: Snapshot, recording: Recording) -> Self {
         let (outcome, reason, flaw) =
             (render.outcome(), render.reason(), recording.flaw().map(str::to_owned));
+        let key = render.key();
         let refusal = render.store(&snapshot, recording).err();
         let flaw = flaw.or_else(|| (refusal == Some(Refusal::Challenge)).then(|| "a bot challenge".into()));
-        Self { snapshot, outcome, reason, age: Duration::ZERO, refusal, flaw }
+        Self { snapshot, key, outcome, reason, age: Duration::ZERO, refusal, flaw }
     }
 }
 
 impl From<Box<PageHit>> for Rendered {
     fn from(hit: Box<PageHit>) -> Self {
-        let PageHit { snapshot, outcome, reason, age } = *hit;
-        Self { snapshot, outcome, reason, age, refusal: None, flaw: None }
+        let PageHit { snapshot, key, outcome, reason, age } = *hit;
+        Self { snapshot, key, outcome, reason, age, refusal: None, flaw: None }
     }
 }
 
@@ -178,7 +181,7 @@ pub async fn revalidate(
         if requests.is_empty() {
             return render.confirm(check);
         }
-        let replies = stream::iter(&requests).map(|request| fetcher.fetch(request)).buffered(CHECKS_AT_ONCE);
+        let replies = stream::iter(&requests).map(|request| fetcher.fetch(request)).buffered(CONNECTIONS);
         let mut replies = replies.enumerate();
         while let Some((index, reply)) = replies.next().await {
             let reply = reply.ok()?;

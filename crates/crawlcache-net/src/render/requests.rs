@@ -3,11 +3,14 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crawlcache::{Head, Headers, Jar, Request};
-use crawlcache_core::{cookies, parse_url};
+use crawlcache_core::{cookies, parse_url, units};
 use serde_json::{Value, json};
 
 use super::devtools::text;
-use crate::Profile;
+use crate::{FetchError, Fetched, Fetcher, Profile};
+
+/// A larger message makes the browser close the connection.
+const LARGEST_BODY: usize = 64 << 20;
 
 /// The request of a `Fetch.requestPaused` event, with the profile's credentials if it goes to their host.
 pub(super) fn request(paused: &Value, profile: &Profile, jar: &Jar) -> Option<Request> {
@@ -82,4 +85,16 @@ pub(super) fn permission(preflight: &Request) -> Head {
     ];
     let allowed = echoes.into_iter().filter_map(|(name, asked)| Some((name, preflight.headers.get(asked)?)));
     Head::new(204, allowed.chain([("Access-Control-Allow-Credentials", &b"true"[..])]).collect())
+}
+
+pub(super) async fn download(fetcher: &Fetcher, request: &Request) -> Result<Fetched, FetchError> {
+    if request.headers.text("accept") == Some("text/event-stream") {
+        return Err(FetchError::Broken("an event stream cannot go through the cache".into()));
+    }
+    let fetched = fetcher.fetch(request).await?;
+    if fetched.body.len() > LARGEST_BODY {
+        let limit = units::show_size(LARGEST_BODY as u64);
+        return Err(FetchError::Broken(format!("the body is larger than {limit}, the most for a browser")));
+    }
+    Ok(fetched)
 }

@@ -189,7 +189,11 @@ impl Cache {
     /// [`Self::reject`] by the key and stored URL of a reply, which still name it after a login has
     /// changed what its request means.
     pub fn reject_entry(&self, key: Key, url: &str) -> bool {
-        let was_stored = !matches!(self.engine.read(&key, Read::INSPECT_RECORD), Ok(None));
+        let stored = self.engine.read(&key, Read::INSPECT_RECORD);
+        let was_stored = !matches!(stored, Ok(None));
+        for other in stored.iter().flatten().flat_map(|entry| self.rejected_with(&entry.record)) {
+            self.engine.submit(Job::ready(Change::Delete(other), None));
+        }
         self.engine.withdraw_redirects(url, true);
         self.engine.submit(Job::ready(Change::Delete(key), None));
         self.flush();

@@ -12,7 +12,7 @@ mod upkeep;
 
 use std::time::{Duration, Instant};
 
-use crawlcache_core::{Action, Address, Decision, Digest, Entry, Reason, Record, Request, Ttl};
+use crawlcache_core::{Action, Address, Decision, Digest, Entry, Key, Reason, Record, Request, Ttl};
 
 pub use self::check::Check;
 pub use self::recording::{Purpose, Received, Recording, Sent};
@@ -51,6 +51,8 @@ impl PageRequest {
 pub struct PageHit {
     /// The page.
     pub snapshot: Snapshot,
+    /// Where it is stored.
+    pub key: Key,
     /// Hit, revalidated or stale.
     pub outcome: Outcome,
     /// Why it was served.
@@ -178,6 +180,6 @@ impl Engine {
         self.count("saved", "render-microseconds", record.elapsed.as_micros() as u64);
         let age = record.age(self.now());
         let snapshot = Snapshot::unpack(stored.entry, &stored.manifest, page.request.url.as_str());
-        Box::new(PageHit { snapshot, outcome, reason, age })
+        Box::new(PageHit { snapshot, key: address.key, outcome, reason, age })
     }
 }

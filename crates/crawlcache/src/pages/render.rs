@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crawlcache_core::{Action, Address, Body, Decision, Entry, Layer, Reason, Refusal, Reply};
+use crawlcache_core::{Action, Address, Body, Decision, Entry, Key, Layer, Reason, Refusal, Reply};
 
 use super::{COUNTERS, Check, PageHit, PageRequest, Recording, Snapshot, Stored};
 use crate::flights::Flight;
@@ -33,6 +33,11 @@ impl Render {
     ) -> Box<Self> {
         let (cache, page, started) = (cache.clone(), page.clone(), Instant::now());
         Box::new(Self { cache, page, address, stored, decision, flight, started })
+    }
+
+    /// Where the page belongs.
+    pub fn key(&self) -> Key {
+        self.address.key
     }
 
     /// Why the cache did not answer.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crawlcache_core::{Key, Layer, Record};
 
 use super::snapshot::{Manifest, moved_to};
-use super::{COUNTERS, Snapshot};
+use super::{COUNTERS, Purpose, Snapshot};
 use crate::{Cache, Counts, Error, Filter, Outcome};
 
 /// What a listing shows of one snapshot.
@@ -90,6 +90,23 @@ impl Cache {
             (is_by_url && filter.matches(record, now))
                 || manifest.sources.iter().any(|source| removed.contains(&source.key))
         })
+    }
+
+    /// What goes with a rejected entry: a snapshot's documents and data, or a reply's snapshots. A
+    /// remote store would have to be read whole for those.
+    pub(crate) fn rejected_with(&self, record: &Record) -> Vec<Key> {
+        if let Some(manifest) = Manifest::of(record).filter(|_| record.layer == Layer::Page) {
+            let sources = manifest.sources.into_iter();
+            sources
+                .filter(|it| matches!(it.purpose, Purpose::Document | Purpose::Data))
+                .map(|it| it.key)
+                .collect()
+        } else if self.location().is_remote() {
+            Vec::new()
+        } else {
+            let pages = self.list(Layer::Page, vec![record.url.clone()]).flatten().flatten();
+            pages.filter(|page| page.url == record.url).map(|page| page.key).collect()
+        }
     }
 
     pub(crate) fn remove_expired_pages(&self) -> Result<u64, Error> {

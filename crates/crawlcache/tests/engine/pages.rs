@@ -191,3 +191,16 @@ fn one_caller_renders_and_the_others_wait() {
     drop(first);
     assert_eq!(outcome(&cache, "1"), Outcome::Miss);
 }
+
+#[test]
+fn a_rejected_page_is_fetched_and_rendered_anew() {
+    let world = World::new();
+    let cache = world.open();
+    outcome(&cache, "1");
+    assert!(cache.reject(&get("/app")));
+    assert_eq!(outcome(&cache, "1"), Outcome::Miss);
+
+    let record = cache.pages(&Filter::default()).next().unwrap().unwrap().record;
+    assert!(cache.reject_entry(record.key, &record.url));
+    assert_eq!(show(&cache, &app(), &get("/api"), &data("2")).1.html, "2");
+}

@@ -1,0 +1,224 @@
+"""Rendered pages: a snapshot from the cache, or from the caller's own rendering."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from playwright.sync_api import Error as PlaywrightError
+
+from .. import _native
+from ..cache import CacheLike, as_cache
+from ..door import take_control
+from ..errors import OfflineMiss, SettingError
+from .calls import Pace, credentials_in, done, options_of, run, without_passwords
+from .routing import Router, Tab, router_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .._native import Render, Snapshot
+
+    Steps = Callable[[Any], Any]
+
+
+def snapshot(
+    url: str,
+    browser: Any,
+    cache: CacheLike = None,
+    *,
+    render: Steps | None = None,
+    key: object = None,
+    screenshot: bool = False,
+    **options: Any,
+) -> Snapshot:
+    """The page at `url`, rendered only if the cache lacks it or it has changed.
+
+    `browser` is a `Browser`, a function that launches one, or a `BrowserContext`. `render(page)` takes the
+    place of `page.goto(url, wait_until="networkidle")`, and `key` must then name what it does. `options` are
+    those of `crawlcache.control` and of `Browser.new_context`.
+    """
+    return run(_snapshot(url, browser, cache, render, key, screenshot, options, is_async=False))
+
+
+async def snapshot_async(
+    url: str,
+    browser: Any,
+    cache: CacheLike = None,
+    *,
+    render: Steps | None = None,
+    key: object = None,
+    screenshot: bool = False,
+    **options: Any,
+) -> Snapshot:
+    """`snapshot` for Playwright's async API."""
+    return await _snapshot(url, browser, cache, render, key, screenshot, options, is_async=True)
+
+
+async def _snapshot(
+    url: str,
+    browser: Any,
+    cache: CacheLike,
+    steps: Steps | None,
+    key: object,
+    screenshot: bool,
+    options: dict[str, Any],
+    is_async: bool,
+) -> Snapshot:
+    if steps is not None and key is None:
+        raise SettingError(
+            "key: name what `render` does, such as key='scrolled', so that its pages stay apart"
+        )
+    control = {**take_control(options)}
+    if hasattr(browser, "route"):
+        if options:
+            raise SettingError(f"{next(iter(options))}: the context has its options already")
+        router = await router_of(browser, cache, {})
+        found = await find_in_context(router, url, [key, screenshot], control)
+        if isinstance(found, _native.Snapshot):
+            return found
+        return await _render(router, found, url, steps, screenshot, is_blank=False)
+
+    cache = as_cache(cache)
+    pace, pages = Pace(is_async, cache._native.is_remote), _native.Pages(_native.Door(cache._native, {}))
+    headers = options.get("extra_http_headers", {}) | credentials_in(options)
+    named = _name([key, screenshot, without_passwords(options)])
+    request = ("GET", url, headers | _as_credential(_saved_state(options)), b"", control)
+    found = await _look_up(pages, pace, request, named, [])
+    if isinstance(found, _native.Snapshot):
+        return found
+    try:
+        proxy = options.get("proxy") or {}
+        if set(proxy) <= {"server"} and not credentials_in(options):
+            confirmed: Snapshot | None = await pace.call(
+                found.revalidate, headers, proxy.get("server"), is_slow=True
+            )
+            if confirmed:
+                return confirmed
+        launched = await done(browser()) if callable(browser) else browser
+        context = await done(launched.new_context(**{"service_workers": "block", **options}))
+        try:
+            router = await router_of(context, cache, control)
+            return await _render(router, found, url, steps, screenshot, is_blank=True)
+        finally:
+            await done(context.close())
+    finally:
+        found.abandon()
+
+
+def _name(parts: object) -> str:
+    return json.dumps(parts, sort_keys=True, default=str)
+
+
+def _as_credential(state: object) -> dict[str, str]:
+    """Saved state says who is asking, so it goes into the key as a credential header would."""
+    return {"context-session": _name(state)} if state else {}
+
+
+def _saved_state(options: dict[str, Any]) -> object:
+    """A file of cookies and storage counts by what it holds."""
+    state = options.get("storage_state")
+    return state if state is None or isinstance(state, dict) else Path(state).read_text(encoding="utf-8")
+
+
+async def _look_up(
+    pages: _native.Pages, pace: Pace, request: _native._Request, name: str, also_as: list[_native._Request]
+) -> Snapshot | Render:
+    started = time.monotonic()
+    while True:
+        found: Snapshot | Render | float = await pace.call(
+            pages.look_up, request, name, also_as, time.monotonic() - started
+        )
+        if not isinstance(found, float):
+            return found
+        await pace.sleep(found)
+
+
+async def find_in_context(
+    router: Router, url: str, key: object, control: dict[str, Any], headers: dict[str, str] | None = None
+) -> Snapshot | Render:
+    """Looks a page up for a context, whose options, cookies and local storage all say who is asking."""
+    context, control = router.context, router.control | control
+    state, options = await done(context.storage_state()), options_of(context)
+    cookies = sorted(state["cookies"], key=lambda cookie: (cookie["domain"], cookie["name"]))
+    extra = {line["name"].lower(): line["value"] for line in options.get("extraHTTPHeaders") or ()}
+
+    def own_headers(target: str) -> dict[str, str]:
+        host = urlsplit(target).hostname
+        fitting = [each for each in cookies if each["domain"] == host or _is_parent(each["domain"], host)]
+        return extra | router.credentials | _cookie_header(fitting)
+
+    also_as: list[_native._Request] = [
+        ("GET", f"https://{domain.lstrip('.')}/", _cookie_header([*group]), b"", control)
+        for domain, group in groupby(cookies, lambda cookie: cookie["domain"])
+    ]
+    storage = sorted((each["origin"], sorted(map(_name, each["localStorage"]))) for each in state["origins"])
+    request = ("GET", url, own_headers(url) | (headers or {}) | _as_credential(storage), b"", control)
+    found = await _look_up(
+        router.pages, router.pace, request, _name([key, without_passwords(options)]), also_as
+    )
+    if isinstance(found, _native.Snapshot):
+        return found
+    try:
+        return await _check(router, found, own_headers) or found
+    except BaseException:
+        found.abandon()
+        raise
+
+
+def _cookie_header(cookies: list[dict[str, Any]]) -> dict[str, str]:
+    return {"cookie": "; ".join(f"{each['name']}={each['value']}" for each in cookies)} if cookies else {}
+
+
+def _is_parent(domain: str, host: str | None) -> bool:
+    return domain.startswith(".") and f".{host}".endswith(domain)
+
+
+async def _check(
+    router: Router, render: Render, own_headers: Callable[[str], dict[str, str]]
+) -> Snapshot | None:
+    """Repeats an expired snapshot's requests with the context's own client, and so through its proxy."""
+
+    async def repeat(index: int, request: _native.BrowserRequest) -> None:
+        with suppress(PlaywrightError, OfflineMiss):
+            if answer := await router.exchange(request, "GET", b""):
+                render.checked(index, answer[:4], answer.outcome == "stale")
+
+    while requests := render.next_requests(own_headers):
+        repeats = [repeat(*each) for each in enumerate(requests)]
+        for each in [asyncio.gather(*repeats)] if router.pace.is_async else repeats:
+            await each
+    return render.confirm()
+
+
+def watch(router: Router, page: Any, render: Render, screenshot: bool) -> Tab:
+    """Has the page's requests noted from now until it is closed."""
+    render.start(screenshot)
+    page.on("websocket", lambda _: render.spoil("it opens a WebSocket, which cannot go through the cache"))
+    tab = router.tabs[page]
+    tab.render = render
+    return tab
+
+
+async def _render(
+    router: Router, render: Render, url: str, steps: Steps | None, screenshot: bool, is_blank: bool
+) -> Snapshot:
+    page = None
+    try:
+        page = await done(router.context.new_page())
+        tab = watch(router, page, render, screenshot)
+        await done(steps(page) if steps else page.goto(url, wait_until="networkidle"))
+        if not page.url.startswith(("http://", "https://")):
+            render.spoil(f"the browser is at {page.url}")
+        html, picture = await done(page.content()), await done(page.screenshot()) if screenshot else None
+        return render.store(page.url, tab.status, html, screenshot=picture, is_blank=is_blank)
+    finally:
+        render.abandon()
+        if page is not None:
+            await done(page.close())

@@ -1,0 +1,69 @@
+"""Puts our layers into Silkweb, which has no registry of backends."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from .._native import dom_skeleton_hash
+from .manager import CacheManager
+from .pages import FETCH
+
+# The options of a fetch that do not change its page.
+_INCIDENTAL = (
+    "config",
+    "headers",
+    "http_cache",
+    "no_cache",
+    "proxy",
+    "timeout",
+    "timeout_ms",
+    "use_http_cache",
+)
+
+
+def install(location: str | os.PathLike[str] | None = None) -> None:
+    """Makes Silkweb use crawlcache from now on: as it is configured, or at `location`."""
+    fetching: Any = import_module("silkweb.fetch.orchestrator")
+    place = None if location is None else os.fspath(location)
+    CacheManager.from_config(place)
+    fetching.CacheManager.from_config = staticmethod(lambda: CacheManager.from_config(place))
+    # These hold on to the caches that were in use.
+    fetching._CACHE_MANAGER = None
+    import_module("silkweb.fetch.tiers.httpx_fetcher")._CLIENTS.clear()
+    _replace(import_module("silkweb.cache.selectors").dom_skeleton_hash, dom_skeleton_hash)
+    if not hasattr(fetching.fetch, "__wrapped__"):
+        _replace(fetching.fetch, _keyed(fetching.fetch, fetching.get_config))
+
+
+def _replace(old: object, new: object) -> None:
+    """Silkweb's modules import these by name."""
+    for module in [module for name, module in sys.modules.items() if name.partition(".")[0] == "silkweb"]:
+        for name in [name for name, value in vars(module).items() if value is old]:
+            setattr(module, name, new)
+
+
+def _keyed(fetch: Any, get_config: Any) -> Any:
+    """Silkweb keys pages by URL alone, which would hand one user's page to another."""
+
+    @wraps(fetch)
+    async def keyed(url: str, tier: Any = "auto", **options: Any) -> Any:
+        config = options.get("config") or get_config()
+        lines = {
+            "user-agent": config.user_agent or "",
+            **(config.headers or {}),
+            **(options.get("headers") or {}),
+        }
+        chosen = {name: value for name, value in options.items() if name not in _INCIDENTAL}
+        name = json.dumps(chosen, sort_keys=True, default=str) if chosen else ""
+        token = FETCH.set(({name.lower(): value for name, value in lines.items()}, name))
+        try:
+            return await fetch(url, tier, **options)
+        finally:
+            FETCH.reset(token)
+
+    return keyed

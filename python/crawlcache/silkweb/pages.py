@@ -1,0 +1,119 @@
+"""Silkweb's `RenderedPageCache`."""
+
+from __future__ import annotations
+
+import json
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import quote
+
+from .._native import Render, Snapshot
+from .backends import open_backend, pages_of
+
+_ARGUMENTS = ("url", "status", "headers", "metadata", "fetch_tier")
+_LOGS = ("_intercepted_requests", "_network_log")
+
+# The headers and options of the fetch under way, which Silkweb does not pass to its page cache.
+FETCH: ContextVar[tuple[dict[str, str], str]] = ContextVar("crawlcache silkweb fetch", default=({}, ""))
+
+
+@dataclass
+class RenderedPageCache:
+    """`get_latest` gives a page for `ttl_seconds`; `None` is for ever."""
+
+    backend: str = "sqlite"
+    sqlite_path: str | None = None
+    ttl_seconds: float | None = None
+    redis_url: str | None = None
+
+    def __post_init__(self) -> None:
+        self.cache = open_backend(self.backend, self.sqlite_path, self.redis_url)
+        self._pages = pages_of(self.cache)
+
+    @property
+    def path(self) -> str:
+        return self.sqlite_path or self.cache.location
+
+    def set(self, url: str, content_hash: str, page: Any) -> None:
+        """Makes this the latest version. An error or challenge page is left out."""
+        fields = {name: getattr(page, name) for name in (*_ARGUMENTS, *_LOGS) if hasattr(page, name)}
+        earlier = self._look_up(url, None, {})
+        extra = json.dumps([content_hash, fields], default=str).encode()
+        is_stored = self._store(url, None, page.status, page.html, extra)
+        if is_stored and isinstance(earlier, Snapshot):
+            earlier_hash = json.loads(earlier.extra)[0]
+            if earlier_hash != content_hash:
+                self._store(url, earlier_hash, earlier.status, earlier.html, earlier.extra)
+
+    def get(self, url: str, content_hash: str) -> Any:
+        """One version of a page, however old."""
+        for version in (None, content_hash):
+            found = self._look_up(url, version, {})
+            if isinstance(found, Snapshot) and json.loads(found.extra)[0] == content_hash:
+                return _page(found)
+        return None
+
+    def get_latest(self, url: str) -> Any:
+        found = self._look_up(url, None, {"ttl": self.ttl_seconds})
+        return _page(found) if isinstance(found, Snapshot) else None
+
+    def clear(self, domain: str | None = None) -> None:
+        self._pages.clear("page", domain)
+
+    def stats(self) -> dict[str, Any]:
+        whole = self.cache.stats()
+        stats = {"backend": self.backend, "entries": whole["snapshots"]}
+        return stats | (
+            {"path": self.path, "size_bytes": whole["stored_size"]} if self.backend == "sqlite" else {}
+        )
+
+    def _look_up(self, url: str, version: str | None, control: dict[str, Any]) -> Snapshot | Render | float:
+        headers, options = FETCH.get()
+        request = ("GET", _as_url(url), headers, b"", control)
+        return self._pages.look_up(request, f"silkweb {version!r} {options}")
+
+    def _store(self, url: str, version: str | None, status: int, html: str, extra: bytes) -> bool:
+        render = self._look_up(url, version, {"retry": True})
+        assert isinstance(render, Render), "a retry is never a hit"
+        return render.store(_as_url(url), status, html, extra=extra).refusal is None
+
+
+def _as_url(name: str) -> str:
+    is_url = name[:8].lower().startswith(("http://", "https://"))
+    return name if is_url else f"http://silkweb.invalid/{quote(name, safe='')}"
+
+
+def _page(snapshot: Snapshot) -> Any:
+    return _restore(json.loads(snapshot.extra)[1] | {"html": snapshot.html})
+
+
+def _restore(fields: dict[str, Any]) -> Any:
+    kind = _page_class()
+    page = kind.__new__(kind)
+    vars(page).update(fields)
+    return page
+
+
+@cache
+def _page_class() -> Any:
+    if find_spec("silkweb") is None:
+        return SimpleNamespace
+    base: Any = import_module("silkweb.parse.page").SilkPage
+
+    class SilkPage(base):  # type: ignore[misc]
+        """Parses its HTML when that is first needed, which costs far more than a hit."""
+
+        def __getattr__(self, name: str) -> Any:
+            fields = dict(vars(self))
+            if name not in ("_lxml_root", "text", "markdown", "metadata") or "_lxml_root" in fields:
+                raise AttributeError(name)
+            super().__init__(fields["html"], **{each: fields[each] for each in _ARGUMENTS if each in fields})
+            self.__dict__.update(fields)
+            return getattr(self, name)
+
+    return SilkPage

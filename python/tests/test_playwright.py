@@ -1,0 +1,199 @@
+"""Playwright, driving the system's Chromium."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from origin import Answer, redirect
+from playwright import async_api, sync_api
+
+import crawlcache
+from bench.sites import PYTHON, serve
+from crawlcache.playwright import attach, snapshot, snapshot_async
+
+LAUNCH = {"executable_path": shutil.which("chromium"), "args": ["--disable-quic"]}
+APP = """fetch('api').then(reply => reply.json()).then(data => {
+    document.body.innerHTML += `<h1>${data}${localStorage.user ?? ''}${location.hash}</h1>` })"""
+SESSION = ("Set-Cookie", "sessionid=f3a9c1d07be24856aa01; Path=/; HttpOnly")
+OTHER = ("Set-Cookie", "b=8c1f0e97d3a64b25cc02; Expires=Wed, 01 Jan 2070 00:00:00 GMT")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(**LAUNCH)
+
+
+@pytest.fixture
+def shop(origin):
+    def answer(seen):
+        if seen.path == "/shop/api":
+            user = seen.cookies.get("user", "") + seen.headers.get("Authorization", "")
+            price = origin.price if "sessionid" in seen.cookies else "no session"
+            return Answer(json.dumps(f"{price}{user}"), origin.status, type="application/json")
+        if seen.path == "/private":
+            asks = Answer("who?", 401, [("WWW-Authenticate", "Basic")])
+            return seen.headers.get("Authorization") or asks
+        return {
+            "/old": redirect("/shop/", headers=[SESSION]),
+            "/loop": redirect("/loop"),
+            "/shop/": Answer("<body><img src=logo><script src=app.js></script>", headers=[SESSION, OTHER]),
+            "/shop/app.js": Answer(APP, type="text/javascript"),
+            "/shop/logo": redirect("/logo.svg"),
+            "/logo.svg": Answer("<svg xmlns='http://www.w3.org/2000/svg'/>", type="image/svg+xml"),
+            "/leaf": "leaf",
+        }.get(seen.path, Answer("no", 404))
+
+    origin.answer, origin.price, origin.status = answer, 10, 200
+    return origin
+
+
+def no_browser():
+    raise AssertionError("a browser was started")
+
+
+def test_contexts_and_runs_share_every_request(browser, shop, tmp_path):
+    for mode in ("replay", "replay", "offline"):
+        with crawlcache.Cache(tmp_path, mode=mode) as cache, browser.new_context() as context:
+            attach(context, cache)
+            page = context.new_page()
+            assert page.goto(shop("/old"), wait_until="networkidle").status == 200
+            assert (page.url, page.inner_text("h1")) == (shop("/shop/"), "10")
+            assert page.evaluate("document.images[0].naturalWidth") > 0
+            assert {cookie["name"] for cookie in context.cookies()} == {"sessionid", "b"}
+            with pytest.raises(sync_api.Error):
+                page.goto(shop("/absent" if mode == "offline" else "/loop"))
+    paths = [path for path in shop.take() if path != "GET /loop"]
+    assert len(paths) == len(set(paths)) == 6
+
+
+def test_one_users_reply_never_reaches_another(browser, shop, tmp_path):
+    cache = crawlcache.Cache(tmp_path)
+    seen = set()
+    for name in ("ann", "bob", "ann"):
+        with browser.new_context(http_credentials={"username": name, "password": "hunter22"}) as context:
+            attach(context, cache)
+            context.add_cookies([{"name": "user", "value": name, "url": shop()}])
+            page = context.new_page()
+            seen.add(page.goto(shop("/private")).text())
+            page.evaluate("fetch('/leaf', {credentials: 'omit'})")
+    assert len(seen) == 2
+    assert [each.cookies for each in shop.seen if each.path == "/leaf"] == [{}, {}]
+    assert not any("context-password" in each.headers for each in shop.seen)
+
+
+def test_a_browser_starts_only_when_the_page_has_changed(browser, shop, tmp_path):
+    cache, url = crawlcache.Cache(tmp_path), shop("/old#top")
+    first = snapshot(url, browser, cache)
+    assert "<h1>10#top</h1>" in first.html and not first.from_cache
+    assert (first.url, first.replies) == (shop("/shop/#top"), [(shop("/shop/api"), 200, b'"10"')])
+    for options, outcome in [({}, "hit"), ({"ttl": 0}, "revalidated")]:
+        again = snapshot(url, no_browser, cache, **options)
+        assert (again.outcome, again.html, again.url) == (outcome, first.html, first.url)
+    shop.price = 11
+    assert "<h1>11#top" in snapshot(url, lambda: browser, cache, ttl=0).html
+
+    def click(page):
+        page.goto(url)
+        page.evaluate("document.title = innerWidth")
+
+    for outcome in ("miss", "hit"):
+        small = {"viewport": {"width": 300, "height": 200}}
+        own = snapshot(url, browser, cache, render=click, key="titled", screenshot=True, **small)
+        assert (own.outcome, own.screenshot[:4]) == (outcome, b"\x89PNG") and "<title>300" in own.html
+    with pytest.raises(crawlcache.SettingError, match="key"):
+        snapshot(url, browser, cache, render=click)
+
+    assert cache.reject(own)
+    shop.status = 500
+    broken = snapshot(url, browser, cache, key="other")
+    assert (broken.refusal, broken.flaw) == ("incomplete", f"{shop('/shop/api')}: status 500")
+
+
+def test_a_contexts_cookies_and_storage_say_whose_page_it_is(browser, shop, tmp_path):
+    cache = crawlcache.Cache(tmp_path)
+
+    def heading(prepare, **options):
+        with browser.new_context() as context:
+            prepare(context)
+            page = snapshot(shop("/shop/"), context, cache, **options)
+            return page.html.partition("<h1>")[2].partition("<")[0], page.refusal or page.outcome
+
+    def with_cookie(context):
+        context.add_cookies([{"name": "user", "value": "ann", "url": shop()}])
+
+    def with_storage(context):
+        page = context.new_page()
+        page.goto(shop("/leaf"))
+        page.evaluate("localStorage.user = 'bob'")
+
+    assert heading(lambda it: it.set_extra_http_headers({"Authorization": "cat"})) == ("10cat", "incomplete")
+    for outcome, options in [("miss", {}), ("hit", {}), ("revalidated", {"ttl": 0})]:
+        for prepare, text in [(with_cookie, "10ann"), (with_storage, "10bob"), (id, "10")]:
+            assert heading(prepare, **options) == (text, outcome)
+
+
+def test_the_async_api_renders_a_page_once_for_many_callers(shop, tmp_path):
+    async def main():
+        cache = crawlcache.Cache(tmp_path)
+        async with async_api.async_playwright() as playwright:
+            browser = await playwright.chromium.launch(**LAUNCH)
+            pages = await asyncio.gather(*(snapshot_async(shop("/old"), browser, cache) for _ in range(3)))
+            assert sorted(page.outcome for page in pages) == ["hit", "hit", "miss"]
+            shop.take()
+            context = await browser.new_context()
+            await attach(context, cache)
+            page = await context.new_page()
+            await page.goto(shop("/old"))
+            assert (await page.inner_text("h1"), shop.take()) == ("10", [])
+            assert (await snapshot_async(shop("/old"), no_browser, cache, ttl=0)).outcome == "revalidated"
+
+    # The synchronous API keeps a loop running on this thread.
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, main()).result()
+
+
+def test_scrapy_playwright_gets_snapshots_and_live_pages(shop, tmp_path):
+    def crawl():
+        program = Path(__file__).parent / "playwright_spider.py"
+        command = [sys.executable, program, shop(), tmp_path / "cache", json.dumps(LAUNCH)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+        return json.loads(done.stdout)
+
+    first = crawl()
+    assert first == {"plain": ["10", False], "ann": ["10ann", False], "live": ["10", False]}
+    assert sum(each.path == "/shop/app.js" and "user" not in each.cookies for each in shop.seen) == 1
+    shop.take()
+    assert crawl() == {"plain": ["10", True], "ann": ["10ann", True], "live": ["10", False]}
+    assert shop.take() == []
+
+
+def test_sphinxs_search_renders_alike_by_command_and_by_playwright(browser, tmp_path):
+    def command(*flags):
+        line = [sys.executable, "-m", "crawlcache", "render", url, f"--cache={tmp_path}", "-o=json", *flags]
+        return json.loads(subprocess.run(line, capture_output=True, timeout=120).stdout)
+
+    with serve(PYTHON.root) as base:
+        url = f"{base}search.html?q=zoneinfonotfounderror"
+        first, again = command(), command("--mode=refresh")
+    assert "library/zoneinfo.html" in first["html"] and "Search finished" in first["html"]
+    assert (first["flaw"], again["cache"], again["html"]) == (None, "revalidated", first["html"])
+    page = snapshot(url, browser, crawlcache.Cache(tmp_path, mode="offline"))
+    assert "library/zoneinfo.html" in page.html and page.flaw is None
+
+
+def test_the_three_layer_example(tmp_path):
+    example = Path(__file__).parents[2] / "examples/three_layers.py"
+    done = subprocess.run(
+        [sys.executable, example], cwd=tmp_path, capture_output=True, text=True, timeout=180
+    )
+    assert done.returncode == 0, done.stderr
+    lamp = [json.loads(line) for line in done.stdout.splitlines() if '"Desk lamp"' in line]
+    assert [record["price"] for record in lamp] == [24.5, 19.9]
+    assert "Rendered  6 pages; 7 renders made" in done.stdout
