@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,33 @@ def test_one_users_reply_never_reaches_another(browser, shop, tmp_path):
     assert len(seen) == 2
     assert [each.cookies for each in shop.seen if each.path == "/leaf"] == [{}, {}]
     assert not any("context-password" in each.headers for each in shop.seen)
+
+
+def test_logins_stay_apart_and_replay(browser, origin, tmp_path):
+    users = {}
+    form = "<form method=post><input name=user><input type=password name=password><button>go</button></form>"
+
+    def answer(seen):
+        if seen.method == "POST":
+            users[seen.cookies["sid"]] = seen.fields["user"]
+            return redirect("/me")
+        if seen.path == "/login":
+            return Answer(form, headers=[("Set-Cookie", f"sid={secrets.token_hex(16)}")])
+        return f"<h1>{users.get(seen.cookies.get('sid'))}</h1>"
+
+    origin.answer = answer
+    for name in ("ann", "bob", "ann"):
+        with crawlcache.Cache(tmp_path) as cache, browser.new_context() as context:
+            attach(context, cache)
+            page = context.new_page()
+            page.goto(origin("/login"))
+            page.fill("[name=user]", name)
+            page.fill("[name=password]", "hunter22")
+            page.click("button")
+            assert page.inner_text("h1") == name
+            assert f"<h1>{name}</h1>" in snapshot(origin("/me"), context).html
+    assert origin.take().count("GET /me") == 2
+    assert "<h1>None</h1>" in snapshot(origin("/me"), browser, tmp_path).html
 
 
 def test_a_browser_starts_only_when_the_page_has_changed(browser, shop, tmp_path):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 import silkweb
-from origin import Answer
+from origin import Answer, redirect
 from silkweb.cache import CacheManager as SilkwebManager
 from silkweb.exceptions import SilkwebConfigError
 from silkweb.parse.page import SilkPage
@@ -135,3 +135,19 @@ def test_install_puts_all_three_layers_into_silkweb(configured, origin):
     assert (stats["page"]["entries"], stats["selectors"]["entries"]) == (2, 1)
     assert not list(configured.glob("*.sqlite"))
     assert silkweb.llm.pipelines.heal.dom_skeleton_hash is crawlcache.dom_skeleton_hash
+
+
+def test_a_page_behind_a_login_link_is_nobody_elses(configured, origin):
+    session = [("Set-Cookie", "sessionid=f3a9c1d07be24856aa01; Path=/")]
+    origin.answer = lambda seen: (
+        redirect("/welcome", headers=session)
+        if seen.path == "/login"
+        else f"<h1>{len(seen.cookies)}</h1><p>{TEXT}"
+    )
+
+    async def cookies_seen(*paths):
+        crawlcache.silkweb.install()
+        return [(await silkweb.async_fetch(origin(path))).css_first("h1").text for path in paths]
+
+    assert run(cookies_seen("/a", "/login?token=8c1f0e97d3a64b25cc02", "/a", "/b")) == ["0", "1", "1", "1"]
+    assert run(cookies_seen("/a", "/b")) == ["0", "0"]

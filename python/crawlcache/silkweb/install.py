@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import sys
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from typing import Any
+from urllib.parse import urlsplit
 
 from .._native import dom_skeleton_hash
 from .manager import CacheManager
-from .pages import FETCH
+from .pages import FETCH, Fetch
 
 # The options of a fetch that do not change its page.
 _INCIDENTAL = (
@@ -34,10 +35,23 @@ def install(location: str | os.PathLike[str] | None = None) -> None:
     fetching.CacheManager.from_config = staticmethod(lambda: CacheManager.from_config(place))
     # These hold on to the caches that were in use.
     fetching._CACHE_MANAGER = None
-    import_module("silkweb.fetch.tiers.httpx_fetcher")._CLIENTS.clear()
+    _clients().clear()
     _replace(import_module("silkweb.cache.selectors").dom_skeleton_hash, dom_skeleton_hash)
     if not hasattr(fetching.fetch, "__wrapped__"):
         _replace(fetching.fetch, _keyed(fetching.fetch, fetching.get_config))
+
+
+def _clients() -> Any:
+    return import_module("silkweb.fetch.tiers.httpx_fetcher")._CLIENTS
+
+
+def _has_cookies(url: str) -> bool:
+    # A jar files the cookies of a host without dots under HOST.local.
+    host = urlsplit(url).hostname
+    domains = {
+        cookie.domain.lstrip(".") for client in [*_clients().values()] for cookie in client.cookies.jar
+    }
+    return any(f".{host}".endswith(f".{domain}") or domain == f"{host}.local" for domain in domains)
 
 
 def _replace(old: object, new: object) -> None:
@@ -60,7 +74,8 @@ def _keyed(fetch: Any, get_config: Any) -> Any:
         }
         chosen = {name: value for name, value in options.items() if name not in _INCIDENTAL}
         name = json.dumps(chosen, sort_keys=True, default=str) if chosen else ""
-        token = FETCH.set(({name.lower(): value for name, value in lines.items()}, name))
+        headers = {name.lower(): value for name, value in lines.items()}
+        token = FETCH.set(Fetch(tuple(headers.items()), name, partial(_has_cookies, url)))
         try:
             return await fetch(url, tier, **options)
         finally:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from .._native import Render, Snapshot
@@ -18,8 +19,18 @@ from .backends import open_backend, pages_of
 _ARGUMENTS = ("url", "status", "headers", "metadata", "fetch_tier")
 _LOGS = ("_intercepted_requests", "_network_log")
 
-# The headers and options of the fetch under way, which Silkweb does not pass to its page cache.
-FETCH: ContextVar[tuple[dict[str, str], str]] = ContextVar("crawlcache silkweb fetch", default=({}, ""))
+
+class Fetch(NamedTuple):
+    """What Silkweb knows of the fetch under way, and does not pass to its page cache."""
+
+    headers: tuple[tuple[str, str], ...] = ()
+    options: str = ""
+    # Its plain HTTP client has cookies for the site, and only the HTTP layer knows whose they are.
+    has_cookies: Callable[[], bool] = bool
+
+
+_NO_FETCH = Fetch()
+FETCH = ContextVar("crawlcache silkweb fetch", default=_NO_FETCH)
 
 
 @dataclass
@@ -41,6 +52,8 @@ class RenderedPageCache:
 
     def set(self, url: str, content_hash: str, page: Any) -> None:
         """Makes this the latest version. An error or challenge page is left out."""
+        if _is_of_a_session(page):
+            return
         fields = {name: getattr(page, name) for name in (*_ARGUMENTS, *_LOGS) if hasattr(page, name)}
         earlier = self._look_up(url, None, {})
         extra = json.dumps([content_hash, fields], default=str).encode()
@@ -60,7 +73,8 @@ class RenderedPageCache:
 
     def get_latest(self, url: str) -> Any:
         found = self._look_up(url, None, {"ttl": self.ttl_seconds})
-        return _page(found) if isinstance(found, Snapshot) else None
+        page = _page(found) if isinstance(found, Snapshot) else None
+        return None if page is None or _is_of_a_session(page) else page
 
     def clear(self, domain: str | None = None) -> None:
         self._pages.clear("page", domain)
@@ -73,7 +87,7 @@ class RenderedPageCache:
         )
 
     def _look_up(self, url: str, version: str | None, control: dict[str, Any]) -> Snapshot | Render | float:
-        headers, options = FETCH.get()
+        headers, options, _ = FETCH.get()
         request = ("GET", _as_url(url), headers, b"", control)
         return self._pages.look_up(request, f"silkweb {version!r} {options}")
 
@@ -81,6 +95,10 @@ class RenderedPageCache:
         render = self._look_up(url, version, {"retry": True})
         assert isinstance(render, Render), "a retry is never a hit"
         return render.store(_as_url(url), status, html, extra=extra).refusal is None
+
+
+def _is_of_a_session(page: Any) -> bool:
+    return FETCH.get().has_cookies() and page.fetch_tier == 0
 
 
 def _as_url(name: str) -> str:

@@ -110,7 +110,7 @@ impl<'a> Load<'a> {
                 Wait::Selector(_) => self.has_committed.then_some(not_before),
             };
             let due = OptionFuture::from(ready_at.map(|time| sleep_until(time.max(not_before))));
-            if self.step(async { due.await }).await?.is_none() {
+            if self.step(due).await?.is_none() {
                 continue;
             }
             let (active_at, read) = (self.active_at, self.read(selector));
