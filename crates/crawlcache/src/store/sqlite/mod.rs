@@ -238,7 +238,14 @@ impl SqliteStore {
 /// whether it could: that takes a moment in which no other process reads or writes.
 fn checkpoint(connection: &Connection, patience: Duration) -> rusqlite::Result<bool> {
     connection.busy_timeout(patience)?;
-    let busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    let deadline = Instant::now() + patience;
+    let busy = loop {
+        match connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)) {
+            // The busy timeout does not cover another process's checkpoint.
+            Ok(true) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
+            other => break other,
+        }
+    };
     connection.busy_timeout(pool::BUSY_TIMEOUT)?;
     Ok(!busy?)
 }
