@@ -15,7 +15,7 @@ BENCHMARKS = [
 ]
 
 names = sys.argv[1:] or BENCHMARKS
-if unknown := set(names) - set(BENCHMARKS):
-    sys.exit(f"unknown benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+if unknown := set(names) - {*BENCHMARKS, "soak"}:
+    sys.exit(f"unknown benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)} and soak")
 for name in names:
     import_module(f"bench.{name.replace('-', '_')}").run()
