@@ -7,7 +7,7 @@ mod terminal;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
 
@@ -66,5 +66,11 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Command::Export(args) => commands::transfer::export(&common, &args, out),
         Command::Copy(args) => commands::transfer::copy(&common, &args, out),
         Command::Demo => commands::demo::run(&common, out),
+        Command::Completions { shell } => {
+            // It would panic on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "crawlcache", &mut script);
+            Ok(out.write_all(&script).map(|()| exit::FINE)?)
+        }
     }
 }

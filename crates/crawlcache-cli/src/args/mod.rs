@@ -92,6 +92,11 @@ pub(crate) enum Command {
     Copy(Box<CopyArgs>),
     /// Serve a small site on this machine, crawl it twice and show what was saved
     Demo,
+    /// Print the script that lets your shell complete these commands
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -127,3 +127,13 @@ fn verify_finds_damage_and_gc_mends_it_touching_nothing_else() {
     user.run("rm --all").says("Removed 1 reply");
     assert!(foreign.iter().all(|path| std::fs::read(path).unwrap() == b"mine"));
 }
+
+#[cfg(unix)]
+#[test]
+fn bash_completes_commands_and_flags() {
+    let user = User::new();
+    user.write("completions", user.run("completions bash").out);
+    let script = "source completions; COMP_WORDS=(crawlcache proxy --pass-t); COMP_CWORD=2
+        _crawlcache crawlcache --pass-t proxy; echo $COMPREPLY";
+    assert_eq!(user.command("bash").args(["-c", script]).output().unwrap().stdout, b"--pass-through\n");
+}
