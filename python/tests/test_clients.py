@@ -221,6 +221,15 @@ def test_curl_sends_what_it_would_without_the_cache(tmp_path, origin):
     assert sent[1] == sent[0]
 
 
+def test_curl_shares_a_cookie_only_after_the_cache_has_seen_it_set(tmp_path, origin, monkeypatch):
+    origin.script(Answer(headers=[("Set-Cookie", "tick=5f2b9c0e7a1d4e6f8b3a")]))
+    session, chain, in_jar = CurlSession(tmp_path), crawlcache.curl_cffi.chain.Chain, []
+    answered = chain.answered
+    monkeypatch.setattr(chain, "answered", lambda *args: in_jar.extend(session.cookies) or answered(*args))
+    session.get(origin())
+    assert (in_jar, list(session.cookies)) == ([], ["tick"])
+
+
 def test_curl_keeps_phones_apart_and_its_limits(tmp_path, origin):
     session = CurlSession(tmp_path, raise_for_status=True)
     browsers = ["chrome", "firefox", "safari_ios", "chrome_android"]

@@ -35,10 +35,15 @@ pub(crate) fn latin1<'py>(py: Python<'py>, bytes: &[u8]) -> Bound<'py, PyString>
 /// Pairs, or a dict whose values may be lists.
 pub(crate) fn headers(source: &Bound<'_, PyAny>) -> PyResult<Headers> {
     let mut headers = Headers::default();
-    let mut add = |name: Bound<'_, PyAny>, value: Bound<'_, PyAny>| match value.cast::<PyList>() {
-        Ok(values) => values.iter().try_for_each(|value| Ok(headers.push(octets(&name)?, octets(&value)?))),
-        Err(_) if value.is_none() => Ok(()),
-        Err(_) => PyResult::Ok(headers.push(octets(&name)?, octets(&value)?)),
+    let mut add = |name: Bound<'_, PyAny>, value: Bound<'_, PyAny>| -> PyResult<()> {
+        if let Ok(values) = value.cast::<PyList>() {
+            for value in values {
+                headers.push(octets(&name)?, octets(&value)?);
+            }
+        } else if !value.is_none() {
+            headers.push(octets(&name)?, octets(&value)?);
+        }
+        Ok(())
     };
     if let Ok(dict) = source.cast::<PyDict>() {
         dict.iter().try_for_each(|(name, value)| add(name, value))?;

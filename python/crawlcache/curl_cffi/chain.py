@@ -82,6 +82,7 @@ class Chain:
         amendments = dict(fetch.amendments)
         if "Cookie" in amendments:
             self._cookies.keep_only(self._request.url, amendments.pop("Cookie"))
+        self._cookies.hold()
         session = copy.copy(self._session)
         session.headers = Headers(self._request.headers)
         amend(session.headers, list(amendments.items()))
@@ -96,7 +97,9 @@ class Chain:
     def answered(self, fetch: Fetch, response: Any) -> Any:
         first = response.history[0] if response.history else response
         version = VERSIONS.get(response.http_version, "HTTP/1.1")
-        if (hit := fetch.answered(first.status_code, first.reason, version, first.headers.raw)) is not None:
+        hit = fetch.answered(first.status_code, first.reason, version, first.headers.raw)
+        self._cookies.release()
+        if hit is not None:
             return self.replay(hit)
         mark(response, fetch)
         response.request = self._request
@@ -106,6 +109,7 @@ class Chain:
 
     def failed(self, fetch: Fetch, error: BaseException) -> Any:
         stale = fetch.failed()
+        self._cookies.release()
         status = getattr(getattr(error, "response", None), "status_code", 0)
         if stale is None or not isinstance(error, exceptions.RequestException) or status >= 400:
             raise error

@@ -21,6 +21,7 @@ class ChainCookies(Cookies):
     def __init__(self, session: Any, arguments: dict[str, Any], request: Any) -> None:
         super().__init__()
         self._kept = None if arguments["discard_cookies"] or session.discard_cookies else session._cookies
+        self._held: list[bytes] | None = None
         for cookies in (session._cookies, arguments["cookies"] and Cookies(arguments["cookies"])):
             # This binds those without a domain to the first host.
             for morsel in cookies.get_cookies_for_curl(request) if cookies else ():
@@ -37,7 +38,18 @@ class ChainCookies(Cookies):
 
     def update_cookies_from_curl_changes(self, changes: list[bytes]) -> None:
         super().update_cookies_from_curl_changes(changes)
-        if self._kept is not None:
+        if self._held is not None:
+            self._held += changes
+        elif self._kept is not None:
+            self._kept.update_cookies_from_curl_changes(changes)
+
+    def hold(self) -> None:
+        """Other requests must not send a new cookie before the cache has seen the reply that set it."""
+        self._held = []
+
+    def release(self) -> None:
+        changes, self._held = self._held, None
+        if changes and self._kept is not None:
             self._kept.update_cookies_from_curl_changes(changes)
 
     def receive(self, url: str, response: Any) -> None:

@@ -114,6 +114,8 @@ impl Cache {
                     if !wait.is_futile() {
                         return Step::Wait(wait);
                     }
+                    // The last of those holders may only have found that it was stored.
+                    found = engine.find(request, Read::SERVE);
                 }
             }
         }
