@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from ._native import Entry, __version__, dom_skeleton_hash
 from .cache import Cache, CacheLike, Explanation, Stats
-from .changes import Changes, Diff
 from .door import CacheInfo, control
 from .errors import Error, InputError, LlmError, NoSelectors, OfflineMiss, OpenError, SettingError
-from .extractor import Extractor, Llm, Question, SelectorSets
-from .selector_cache import SelectorCache, apply_selectors
 
 if TYPE_CHECKING:
+    from .changes import Changes, Diff
+    from .extractor import Extractor, Llm, Question, SelectorSets
+    from .selector_cache import SelectorCache, apply_selectors
     from .silkweb import CacheManager, HttpCache, RenderedPageCache
 
 __all__ = [
@@ -60,10 +60,20 @@ _ADAPTERS = {
     "silkweb",
 }
 
+# Together these modules take longer to import than all the rest.
+_LOADED_ON_USE = {
+    "changes": ("Changes", "Diff"),
+    "extractor": ("Extractor", "Llm", "Question", "SelectorSets"),
+    "selector_cache": ("SelectorCache", "apply_selectors"),
+    "silkweb": ("CacheManager", "HttpCache", "RenderedPageCache"),
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name in ("CacheManager", "HttpCache", "RenderedPageCache"):
-        return getattr(import_module(f"{__name__}.silkweb"), name)
+    for module, names in _LOADED_ON_USE.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
     if name not in _ADAPTERS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")

@@ -10,7 +10,6 @@ import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _native
-from .changes import Changes, Diff
 from .errors import SettingError
 
 if TYPE_CHECKING:
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
-    from .changes import CrawlOptions, Names
+    from .changes import Changes, CrawlOptions, Diff, Names
 
     Duration: TypeAlias = float | str | timedelta
 
@@ -137,6 +136,8 @@ class Cache:
     ) -> Changes:
         """Crawls from `url`, and compares that with the crawl before. Without a URL nothing is fetched:
         the last two crawls from each start URL are compared."""
+        from .changes import Changes
+
         view = {"selector": selector, "exclude": exclude, "ignore_fields": ignore_fields}
         return Changes.parse(_native.changes(self._native, url, view, {**crawl}))
 
@@ -150,6 +151,8 @@ class Cache:
         source: bool = False,
     ) -> Diff:
         """How a stored page differs from its earlier version."""
+        from .changes import Diff
+
         view = {"selector": selector, "exclude": exclude, "ignore_fields": ignore_fields}
         return Diff.parse(*_native.diff(self._native, url, view, source))
 

@@ -115,7 +115,8 @@ def test_importing_loads_no_client_library(tmp_path, origin):
     python(
         tmp_path,
         origin,
-        "import sys; assert not {'requests', 'httpx', 'aiohttp', 'scrapy', 'asyncio'} & set(sys.modules)",
+        "import sys; assert not {'requests', 'httpx', 'aiohttp', 'scrapy', 'asyncio', 'dataclasses', 'json'} & set(sys.modules)\n"
+        "from crawlcache import *",
     )
 
 
