@@ -5,6 +5,7 @@ BENCHMARKS = [
     "crawl",
     "saved-pages",
     "scale",
+    "views",
     "clients",
     "remote",
     "stores",

@@ -59,6 +59,7 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Command::Changes(args) => commands::changes::changes(&common, &args, out),
         Command::Diff(args) => commands::changes::diff(&common, &args, out),
         Command::Stats => commands::stats::run(&common, out),
+        Command::Ui(args) => commands::ui::run(&common, &args, out),
         Command::Rm(args) => commands::upkeep::rm(&common, &args, out),
         Command::Gc(args) => commands::upkeep::gc(&common, &args, out),
         Command::Verify => commands::upkeep::verify(&common, out),

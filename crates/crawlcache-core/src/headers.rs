@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 pub struct Headers(Vec<(Bytes, Bytes)>);
 
 impl Headers {
+    /// A list of pairs of name and value.
+    pub fn to_json(&self) -> serde_json::Value {
+        let text = String::from_utf8_lossy;
+        self.iter().map(|(name, value)| serde_json::json!([text(name), text(value)])).collect()
+    }
+
     /// Every line, as name and value.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
         self.0.iter().map(|(name, value)| (&name[..], &value[..]))

@@ -75,6 +75,11 @@ impl UrlPattern {
         self.glob.pattern_chars() == ['*']
     }
 
+    /// Whether its [`Self::prefixes`] are all the URLs that it matches.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.start, Start::Scheme | Start::Host) && !self.glob.pattern_chars().contains(&'*')
+    }
+
     /// Every matching URL starts with one of these.
     pub fn prefixes(&self) -> Vec<String> {
         match self.start {

@@ -5,9 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::{self, Decoder, Effort, Encoder};
+use crate::units::show_time;
 use crate::{Address, Digest, Head, Key, KeyPart, Ttl};
 
 const VERSION: u8 = 1;
@@ -144,6 +146,23 @@ impl Record {
     /// The host, with its port unless that is the default.
     pub fn site(&self) -> &str {
         self.url.split_once("://").and_then(|(_, rest)| rest.split('/').next()).unwrap_or_default()
+    }
+
+    /// As listings show it.
+    pub fn to_json(&self, now: SystemTime) -> Value {
+        json!({
+            "url": self.url,
+            "method": self.method,
+            "status": self.head.status,
+            "content_type": self.head.media_type().essence(),
+            "size": self.body_size,
+            "age": self.age(now).as_secs_f64(),
+            "stored_at": show_time(self.stored_at),
+            "checked_at": show_time(self.checked_at),
+            "private": self.private,
+            "key": self.key.to_string(),
+            "key_parts": self.parts.iter().map(|part| (part.name.clone(), part.value.clone())).collect::<Value>(),
+        })
     }
 
     /// The stored form: version, checksum, compressed fields.

@@ -25,6 +25,7 @@ pub mod proxy;
 mod recording;
 pub mod render;
 mod transport;
+pub mod ui;
 
 use async_cache::AsyncCache;
 pub use fetch::{FetchError, Fetched, Fetcher};

@@ -75,7 +75,11 @@ impl Cache {
     /// The records that `filter` selects, read a page at a time. Damaged ones are left out.
     pub fn records(&self, filter: &Filter) -> impl Iterator<Item = Result<Record, Error>> + use<> {
         let (filter, now) = (filter.clone(), self.engine.now());
-        self.list(filter.layer, filter.prefixes()).filter_map(move |listed| match listed {
+        let listed = match filter.url.as_ref().filter(|url| url.is_exact()) {
+            Some(url) => self.list_exactly(filter.layer, url.prefixes()),
+            None => Box::new(self.list(filter.layer, filter.prefixes())),
+        };
+        listed.filter_map(move |listed| match listed {
             Ok(Ok(record)) => filter.matches(&record, now).then_some(Ok(record)),
             Ok(Err(_)) => None,
             Err(error) => Some(Err(error)),
@@ -84,12 +88,11 @@ impl Cache {
 
     /// The records of the replies for exactly this URL.
     pub fn records_for(&self, url: &Url) -> Result<Vec<Record>, Error> {
-        let (url, is_sorted) = (self.stored_url(url), matches!(self.location(), Location::Folder(_)));
-        let records =
-            self.list(Layer::Http, vec![url.clone()]).filter_map(|listed| listed.map(Result::ok).transpose());
-        let is_it = |record: &Result<Record, Error>| record.as_ref().map_or(true, |record| record.url == url);
-        // In a folder they come before all the URLs that only start like it.
-        records.take_while(|record| !is_sorted || is_it(record)).filter(is_it).collect()
+        let url = self.stored_url(url);
+        let listed = self.list_exactly(Layer::Http, vec![url.clone()]);
+        listed
+            .filter_map(|it| it.map(|listed| listed.ok().filter(|record| record.url == url)).transpose())
+            .collect()
     }
 
     /// The entry with this key.
@@ -121,6 +124,17 @@ impl Cache {
         let removed = self.delete(self.records(filter).map(|record| Ok(record?.key)))?;
         self.engine.with_store(|store| store.tick(&Counts::default(), true))?;
         Ok(removed)
+    }
+
+    /// Removes one entry, with its history and the snapshots that were made from it. Returns how many
+    /// entries had that key.
+    pub fn remove_entry(&self, key: &Key) -> Result<u64, Error> {
+        self.flush();
+        let was_stored = !matches!(self.engine.read(key, Read::INSPECT_RECORD), Ok(None));
+        self.delete([Ok(*key)].into_iter())?;
+        self.remove_pages_made_from(key)?;
+        self.engine.with_store(|store| store.tick(&Counts::default(), true))?;
+        Ok(was_stored.into())
     }
 
     /// Removes all that is kept about one host (see [`UrlPattern::for_host`]), or about every host,
@@ -244,6 +258,22 @@ impl Cache {
         prefixes: Vec<String>,
     ) -> impl Iterator<Item = Result<Listed, Error>> + use<> {
         self.list_layers(&[layer], &prefixes)
+    }
+
+    /// At least the entries for these URLs. In a folder they come before all those that only start alike.
+    pub(crate) fn list_exactly(
+        &self,
+        layer: Layer,
+        urls: Vec<String>,
+    ) -> Box<dyn Iterator<Item = Result<Listed, Error>> + Send> {
+        if !matches!(self.location(), Location::Folder(_)) {
+            return Box::new(self.list(layer, urls));
+        }
+        let cache = self.clone();
+        Box::new(urls.into_iter().flat_map(move |url| {
+            let listed = cache.list(layer, vec![url.clone()]);
+            listed.take_while(move |it| !matches!(it, Ok(Ok(record)) if record.url != url))
+        }))
     }
 
     pub(crate) fn list_layers(

@@ -40,6 +40,7 @@ mod http;
 mod inspect;
 mod location;
 pub mod pages;
+mod search;
 pub mod selectors;
 mod settings;
 pub mod store;
@@ -61,6 +62,7 @@ pub use filter::Filter;
 pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
 pub use inspect::{Collected, Stats, Verification};
 pub use location::{Location, Remote};
+pub use search::{Search, Stretch};
 pub use settings::Settings;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.

@@ -78,6 +78,8 @@ pub(crate) enum Command {
     Diff(Box<DiffArgs>),
     /// Show what the cache holds and what it has saved
     Stats,
+    /// Look into the cache in a browser
+    Ui(UiArgs),
     /// Remove stored replies
     Rm(RmArgs),
     /// Drop damaged entries, apply the size cap and free unused space
@@ -120,7 +122,7 @@ pub(crate) struct GetArgs {
 pub(crate) struct LsArgs {
     #[command(flatten)]
     pub(crate) filter: FilterArgs,
-    /// List at most this many
+    /// List at most this many [default: 1000 in a terminal, else all]
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<usize>,
 }
@@ -132,6 +134,13 @@ pub(crate) struct ShowArgs {
     pub(crate) url: Url,
     #[command(flatten)]
     pub(crate) key: KeyArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct UiArgs {
+    /// A port, or a loopback address and port
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8081", value_parser = checked(proxy::parse_address))]
+    pub(crate) listen: std::net::SocketAddr,
 }
 
 #[derive(Args)]

@@ -47,7 +47,7 @@ pub(crate) struct ProxyArgs {
     storage: StorageArgs,
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, Invalid> {
+pub(super) fn parse_address(text: &str) -> Result<SocketAddr, Invalid> {
     let whole = if text.parse::<u16>().is_ok() { format!("127.0.0.1:{text}") } else { text.into() };
     let address = whole.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     address.ok_or_else(|| Invalid::new("address", text, "use host:port, such as 127.0.0.1:8080"))

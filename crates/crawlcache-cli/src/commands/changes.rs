@@ -3,8 +3,8 @@
 use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
-use crawlcache::Settings;
 use crawlcache::changes::{Changes, Kind, Mark};
+use crawlcache::{Invalid, Settings};
 use crawlcache_core::units::show_time;
 use crawlcache_net::crawl::{changes_since, refreshing};
 use crawlcache_net::{Fetcher, Transport};
@@ -17,6 +17,10 @@ use crate::terminal::{self, counted};
 pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let (view, args) = (args.view.view()?, &args.crawl);
     let plan = args.has_start().then(|| args.plan()).transpose()?;
+    if plan.as_ref().is_some_and(|plan| plan.browser.is_some()) && !view.is_whole() {
+        let why = "rendered pages are compared whole, since no earlier snapshot is kept";
+        return Err(Invalid::new("flag", "--browser", why).into());
+    }
     let start = plan.as_ref().map(|plan| plan.profile.start());
     let files = OutputFiles::new(args, start)?;
     let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
@@ -66,7 +70,6 @@ fn lines(changes: &Changes) -> impl Iterator<Item = String> {
             "First crawl of {start}: {} to compare the next one with.",
             counted(changes.unchanged, "page", "pages")
         ),
-        Some(since) if counts.is_empty() => format!("{start} since {since}: no pages."),
         Some(since) => format!("{start} since {since}: {}.", counts.join(", ")),
     }])
 }

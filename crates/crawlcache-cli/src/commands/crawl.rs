@@ -46,7 +46,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     if common.wants_json() {
         text.lines().for_each(terminal::say);
     }
-    out.write_all(if common.wants_json() { json.as_bytes() } else { text.as_bytes() })?;
+    out.write_all(if common.wants_json() { terminal::json(&json) } else { text.into() }.as_bytes())?;
     Ok(match pages_found {
         _ if report.interrupted => exit::INTERRUPTED,
         0 => exit::NO_PAGE,

@@ -3,7 +3,6 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::list::record_json;
 use crate::args::{Common, OneRequest};
 use crate::{exit, terminal};
 
@@ -22,8 +21,8 @@ pub(crate) fn run(common: &Common, args: &OneRequest, out: &mut dyn Write) -> an
         "reason": explanation.decision.reason.name(),
         "url": explanation.url,
         "key": explanation.key.to_string(),
-        "stored": explanation.stored.as_ref().map(|(record, _)| record_json(record, now)),
-        "nearest": explanation.nearest.as_ref().map(|(record, _)| record_json(record, now)),
+        "stored": explanation.stored.as_ref().map(|(record, _)| record.to_json(now)),
+        "nearest": explanation.nearest.as_ref().map(|(record, _)| record.to_json(now)),
         "differences": differences.map(|each| json!({ "part": each.part, "requested": each.requested, "stored": each.stored })).collect::<Value>(),
     });
     terminal::print_json(out, &report)?;

@@ -9,7 +9,6 @@ use crawlcache_html::decode_text;
 use crawlcache_net::{FetchError, Fetched, Fetcher, Transport};
 use serde_json::json;
 
-use super::list::headers_json;
 use crate::args::{Common, GetArgs};
 use crate::{exit, terminal};
 
@@ -63,7 +62,7 @@ pub(crate) fn run(common: &Common, args: &GetArgs, out: &mut dyn Write) -> anyho
         let mut headers = fetched.head.headers.clone();
         headers.remove("set-cookie");
         let mut reply = json!({
-            "url": url, "status": fetched.head.status, "headers": headers_json(&headers), "redirects": redirects,
+            "url": url, "status": fetched.head.status, "headers": headers.to_json(), "redirects": redirects,
             "cache": fetched.outcome.name(), "reason": fetched.reason.name(), "age": fetched.age.as_secs_f64(),
             "refused": fetched.refusal.map(|refusal| refusal.name()),
         });

@@ -1,19 +1,20 @@
 //! `ls` and `show`.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
 use anyhow::bail;
-use crawlcache::{Cache, Headers, Record, Settings};
+use crawlcache::{Cache, Record, Settings};
 use crawlcache_core::Media;
 use crawlcache_core::units::{show_duration, show_size, show_time};
 use crawlcache_html::decode_text;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::args::{Common, LsArgs, ShowArgs};
 use crate::{exit, terminal};
 
 const PREVIEW_CHARACTERS: usize = 1000;
+const MOST_LINES_IN_TERMINAL: usize = 1000;
 
 pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let cache = common.open_existing(Settings::default(), None)?;
@@ -22,13 +23,18 @@ pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow:
     if common.wants_json() {
         write!(out, "[")?;
         for (index, record) in records.enumerate() {
-            let record = record_json(&record?, now).to_string();
+            let record = record?.to_json(now).to_string();
             write!(out, "{}\n{}", if index == 0 { "" } else { "," }, terminal::json(&record))?;
         }
         writeln!(out, "\n]")?;
         return Ok(exit::FINE);
     }
-    for record in records {
+    let is_watched = args.limit.is_none() && std::io::stdout().is_terminal();
+    for (index, record) in records.enumerate() {
+        if is_watched && index == MOST_LINES_IN_TERMINAL {
+            writeln!(out, "… and more. Give a pattern or --limit; a pipe or a file gets them all.")?;
+            break;
+        }
         let record = record?;
         let (size, age) = (show_size(record.body_size), show_duration(record.age(now)));
         let content_type = record.head.media_type().essence();
@@ -62,35 +68,12 @@ pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> any
     Ok(exit::FINE)
 }
 
-pub(super) fn headers_json(headers: &Headers) -> Value {
-    headers
-        .iter()
-        .map(|(name, value)| json!([String::from_utf8_lossy(name), String::from_utf8_lossy(value)]))
-        .collect()
-}
-
-pub(super) fn record_json(record: &Record, now: SystemTime) -> Value {
-    json!({
-        "url": record.url,
-        "method": record.method,
-        "status": record.head.status,
-        "content_type": record.head.media_type().essence(),
-        "size": record.body_size,
-        "age": record.age(now).as_secs_f64(),
-        "stored_at": show_time(record.stored_at),
-        "checked_at": show_time(record.checked_at),
-        "private": record.private,
-        "key": record.key.to_string(),
-        "key_parts": record.parts.iter().map(|part| (part.name.clone(), part.value.clone())).collect::<Value>(),
-    })
-}
-
 fn detail_json(cache: &Cache, record: &Record) -> Result<Value, crawlcache::Error> {
     let now = SystemTime::now();
-    let mut detail = record_json(record, now);
-    detail["headers"] = headers_json(&cache.listed_headers(record));
+    let mut detail = record.to_json(now);
+    detail["headers"] = cache.listed_headers(record).to_json();
     detail["history"] =
-        cache.history(&record.key)?.iter().map(|earlier| record_json(&earlier.record, now)).collect();
+        cache.history(&record.key)?.iter().map(|earlier| earlier.record.to_json(now)).collect();
     Ok(detail)
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod render;
 pub(crate) mod selectors;
 pub(crate) mod stats;
 pub(crate) mod transfer;
+pub(crate) mod ui;
 pub(crate) mod upkeep;
 
 /// One thread is enough for the network; compression has its own.

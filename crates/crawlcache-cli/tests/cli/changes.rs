@@ -170,7 +170,59 @@ fn a_narrower_crawl_loses_no_page() {
         assert_eq!(site.changes(flags), "0", "{flags}");
     }
     site.set("/robots.txt", reply(200, "", "User-agent: *\nDisallow: /a"));
+    site.set("/extra", html("not linked"));
+    assert_eq!(site.changes("SITE/extra"), "2, new /extra");
     assert_eq!(site.changes(""), "0");
+    site.set("/robots.txt", reply(200, "", "User-agent: *\nDisallow: /"));
+    assert_eq!(site.changes(""), "1, failed /");
+}
+
+#[test]
+fn a_page_goes_with_the_sitemap_that_listed_it() {
+    let site = Site::new(&[("/", "home"), ("/a", "a"), ("/b", "b")]);
+    let list = |tag: &str, paths: &[&str]| {
+        let entries = paths.iter().map(|path| format!("<{tag}><loc>{}</loc></{tag}>", site.origin.url(path)));
+        reply(200, "Content-Type: text/xml\r\n", format!("<all>{}</all>", entries.collect::<String>()))
+    };
+    site.set("/robots.txt", reply(200, "", format!("Sitemap: {}", site.origin.url("/all.xml"))));
+    site.set("/all.xml", list("sitemap", &["/a.xml", "/b.xml"]));
+    site.set("/a.xml", list("url", &["/a"]));
+    site.set("/b.xml", list("url", &["/b"]));
+    site.changes("");
+    assert_eq!(site.changes("--single-page"), "0");
+    site.set("/a.xml", reply(500, "", "oops"));
+    site.set("/all.xml", list("sitemap", &["/a.xml"]));
+    assert_eq!(site.changes(""), "2, gone /b, failed /a.xml");
+}
+
+#[test]
+fn data_that_only_looks_like_noise_is_compared() {
+    let text = |body| reply(200, "Content-Type: text/plain\r\n", body);
+    let pairs = [
+        (text("1.1"), text("1.10")),
+        (json(r#"{"token": "cat"}"#), json(r#"{"token": "dog"}"#)),
+        (json(r#"{"session_id": 12}"#), json(r#"{"session_id": 13}"#)),
+    ];
+    for (before, after) in pairs {
+        let site = Site::new(&[]);
+        site.set("/", before);
+        site.changes("");
+        site.set("/", after);
+        assert_eq!(site.changes(""), "2, changed /");
+    }
+}
+
+#[test]
+fn a_browser_compares_what_scripts_wrote() {
+    let shell =
+        "<body><script>fetch('/data').then(r => r.text()).then(t => document.body.innerHTML = t)</script>";
+    let site = Site::new(&[("/", shell), ("/data", "5 euros <a href=/more>more</a>"), ("/more", "more")]);
+    assert_eq!([site.changes("--browser"), site.changes(""), site.changes("--browser")], ["0"; 3]);
+    site.set("/data", html("6 euros <a href=/more>more</a>"));
+    assert_eq!(site.changes("--browser"), "2, changed /");
+    site.set("/", reply(500, "", "oops"));
+    assert_eq!(site.changes("--browser"), "1, failed /");
+    site.run("changes SITE/ --browser --selector=p").says("compared whole");
 }
 
 #[test]
@@ -266,6 +318,7 @@ fn what_cannot_be_compared_is_an_error_that_says_why() {
         ("changes", 1, "no crawl is recorded"),
         ("changes --cache=nowhere", 101, "no cache there"),
         ("changes SITE/down", 1, "no page answered"),
+        ("changes SITE/typo", 1, "no page could be checked"),
         ("changes SITE/ --no-cache", 1, "cannot be written"),
         ("changes SITE/ --selector=p[", 101, "selector"),
         ("changes SITE/ --selector=p --cache=memory:", 101, "needs a folder"),

@@ -3,6 +3,7 @@
 
 mod build;
 mod css;
+mod inert;
 mod masks;
 mod tags;
 mod template;

@@ -71,6 +71,12 @@ impl Plan {
             browser: None,
         }
     }
+
+    /// Names the records of its crawls. Those in a browser see other text and links, and are kept apart.
+    fn series(&self) -> crawlcache::Request {
+        let start = self.profile.request(self.profile.start());
+        if self.browser.is_some() { start.header("Crawl", "in a browser") } else { start }
+    }
 }
 
 crawlcache_core::named_enum! {
@@ -207,6 +213,7 @@ pub async fn crawl(
                 let failure = page.failure.clone().or(stale.map(|_| "the site failed".into()));
                 visits.push(Visit {
                     url: fetcher.cache().stored_url(&page.url),
+                    is_seed: task.is_seed && task.chain.is_empty(),
                     is_sitemap: task.kind == LinkKind::Sitemap,
                     seen: answer.filter(|_| failure.is_none()).map(|answer| answer.seen),
                     check: failure.map_or(Check::Done, Check::Failed),
@@ -223,7 +230,7 @@ pub async fn crawl(
     let interrupted = tokio::select! { biased; () = stop => true, () = work => false };
 
     let report = Report { skipped: frontier.skipped(), interrupted, elapsed: started.elapsed(), ..report };
-    let start = plan.profile.request(plan.profile.start());
+    let start = plan.series();
     let crawl = Crawl { started_at, complete: report.is_complete(), visits };
     fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;
     report

@@ -1,5 +1,6 @@
 //! A crawl's pages in a browser.
 
+use crawlcache::{Head, Headers, Seen, changes};
 use crawlcache_core::Media;
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
@@ -27,6 +28,7 @@ impl<'a> Crawler<'a> {
         url: &Url,
         turn: impl FnOnce() -> Turn,
         failure: &mut Option<String>,
+        seen: &mut Seen,
     ) -> Links {
         let url = self.plan.profile.request(url).url;
         let rendered = match renderer.hit(&url).await {
@@ -39,6 +41,9 @@ impl<'a> Crawler<'a> {
         match rendered {
             Ok(Rendered { snapshot, flaw, .. }) => {
                 *failure = flaw.map(|flaw| format!("rendered incompletely: {flaw}"));
+                let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html; charset=utf-8")]));
+                seen.gist = changes::gist(&head, &snapshot.html).unwrap_or(seen.gist);
+                seen.is_rendered = true;
                 rebased(&Links::in_html(&snapshot.html, Some("utf-8")), &snapshot.url)
             }
             Err(error) => {

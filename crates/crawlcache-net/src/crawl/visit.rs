@@ -87,15 +87,16 @@ impl<'a> Crawler<'a> {
                 if failure.is_none() && self.lacks_notes(&task, &fetched) {
                     Box::pin(self.add_notes(&task, &mut fetched)).await;
                 }
+                let mut seen = seen(&task.url, &fetched);
                 let links = match (self.renderer_for(&task, &fetched), fetched.notes.get(LINKS_NOTE)) {
                     _ if failure.is_some() => Links::default(),
                     (Some(renderer), _) => {
                         let turn = || self.turn_to_render(&host, fetched.outcome);
-                        Box::pin(self.rendered_links(renderer, &task.url, turn, &mut failure)).await
+                        Box::pin(self.rendered_links(renderer, &task.url, turn, &mut failure, &mut seen))
+                            .await
                     }
                     (None, note) => note.map(|note| Links::from_stored(note)).unwrap_or_default(),
                 };
-                let seen = seen(&task.url, &fetched);
                 let Fetched { head, size, outcome, elapsed, .. } = fetched;
                 (Ok(Answer { head, size, seen, outcome, elapsed }), failure, links)
             }
@@ -293,7 +294,7 @@ fn seen(url: &Url, Fetched { key, head, digest, notes, .. }: &Fetched) -> Seen {
     // The query of a redirect often holds a token.
     let target = head.redirect_target(url).map(|it| Digest::of(it[..Position::AfterPath].as_bytes()));
     let gist = noted.unwrap_or(target.unwrap_or(*digest).halves().0);
-    Seen { key: *key, status: head.status, body: digest.halves().0, gist }
+    Seen { key: *key, status: head.status, body: digest.halves().0, gist, is_rendered: false }
 }
 
 fn failure_kind(error: &FetchError) -> FailureKind {

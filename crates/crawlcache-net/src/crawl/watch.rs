@@ -22,7 +22,7 @@ pub fn changes_since(
     view: &View,
     began: Option<SystemTime>,
 ) -> Result<Changes, Error> {
-    let start = plan.profile.request(plan.profile.start());
+    let start = plan.series();
     // Or a record that cannot be written would be read from the queue, and the next run repeat this one.
     cache.flush();
     match cache.changes(&start, view) {

@@ -138,11 +138,17 @@ impl Cache {
             };
             changes.pages.push(PageChange { kind, url: visit.url.clone(), detail });
         }
-        // A mistyped selector must not pass for a site that never changes.
-        if view.selects() && changes.pages.is_empty() && !self.finds_part(later, view) {
-            let detail = "the selector matches nothing on any page".into();
-            changes.pages.push(PageChange { kind: Kind::Failed, url: start.into(), detail });
-        }
+        // A mistyped URL or selector must not pass for a site that never changes.
+        let problem = match changes.unchanged {
+            _ if !changes.pages.is_empty() => None,
+            0 => Some("no page could be checked"),
+            _ if view.selects() && !self.finds_part(later, view) => {
+                Some("the selector matches nothing on any page")
+            }
+            _ => None,
+        };
+        let failure = |why: &str| PageChange { kind: Kind::Failed, url: start.into(), detail: why.into() };
+        changes.pages.extend(problem.map(failure));
         changes.pages.sort();
         Ok(Some(changes))
     }
@@ -154,6 +160,9 @@ impl Cache {
             (true, false) => changed("it now redirects"),
             (false, true) => changed("it no longer redirects"),
             (false, false) => changed("it redirects elsewhere").filter(|_| was.gist != now.gist),
+            _ if now.is_rendered && !view.is_whole() => {
+                changed("compared whole, since it was rendered").filter(|_| was.gist != now.gist)
+            }
             _ if view.is_whole() || was.body == now.body => changed("").filter(|_| was.gist != now.gist),
             _ => {
                 let read =

@@ -53,6 +53,8 @@ impl View {
         let text = source(head, body)?;
         let read = match head.media_type().media() {
             Media::Html => Document::parse(&text).ok().map(|page| self.read_html(&page)),
+            // As a number, the version 1.10 would equal 1.1.
+            Media::Text if !text.trim_start().starts_with(['{', '[']) => None,
             Media::Json | Media::Text => json::normalise(&text, &self.ignored_fields),
             _ => None,
         };
@@ -82,12 +84,11 @@ pub fn gist(head: &Head, body: &[u8]) -> Option<i64> {
 
 /// Whether a JSON field or a query parameter is of the kind that differs in every reply.
 pub(super) fn is_noise(name: &str, value: &str) -> bool {
-    const ALWAYS: [&str; 7] =
-        ["csrf", "xsrf", "requestid", "traceid", "correlationid", "sessionid", "sessid"];
+    const IDS: [&str; 5] = ["requestid", "traceid", "correlationid", "sessionid", "sessid"];
     let word = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
-    // A token may also be a word, or the name or address of a coin.
+    // A token may also be a word or a coin, and session 12 a talk at a conference.
     let is_token = word.ends_with("token") && value.len() >= 16 && !value.starts_with("0x");
-    (word.ends_with("nonce") && !word.ends_with("annonce"))
-        || is_token
-        || ALWAYS.iter().any(|part| word.contains(part))
+    let is_id = IDS.iter().any(|id| word.ends_with(id)) && value.len() >= 8;
+    let is_nonce = word.ends_with("nonce") && !word.ends_with("annonce");
+    is_token || is_id || is_nonce || word.contains("csrf") || word.contains("xsrf")
 }

@@ -21,14 +21,17 @@ impl Cache {
             visit.seen = visit.seen.or(missing.remove(&visit.url).and_then(|earlier| earlier.seen));
         }
         let skipped = |(_, visit)| Visit { check: Check::Skipped, ..visit };
-        // No page links to a sitemap.
-        crawl.visits.extend(missing.extract_if(|_, visit| visit.is_sitemap).map(skipped));
+        // No page links to these. A crawl that read no sitemap cannot know which there are.
+        let read_sitemaps = crawl.visits.iter().any(|visit| visit.is_sitemap);
+        let is_root = |visit: &Visit| visit.is_seed || (visit.is_sitemap && !read_sitemaps);
+        crawl.visits.extend(missing.extract_if(|_, visit| is_root(visit)).map(skipped));
 
         // What is linked was missed because of a failure or of this crawl's scope.
         let (mut done, mut is_sure, mut resolved) = (0, crawl.complete, HashSet::new());
         while let Some(visit) = crawl.visits.get(done).filter(|_| is_sure && !missing.is_empty()) {
             let links = visit.seen.map_or(Some(Vec::new()), |seen| self.stored_links(seen));
-            is_sure = links.is_some() || visit.check == Check::Done;
+            let has_all_links = links.is_some() && !visit.seen.is_some_and(|seen| seen.is_rendered);
+            is_sure = has_all_links || visit.check == Check::Done;
             let links = links.into_iter().flatten().filter(|link| resolved.insert(link.clone()));
             let found = links.filter_map(|link| missing.remove_entry(&self.stored_url(&link)));
             crawl.visits.extend(found.map(skipped));

@@ -42,6 +42,8 @@ pub struct Crawl {
 pub struct Visit {
     /// As stored: normalised, with secrets masked.
     pub url: String,
+    /// The user named it, so it needs no link.
+    pub is_seed: bool,
     /// It only lists other URLs.
     pub is_sitemap: bool,
     /// Whether this crawl got an answer.
@@ -72,6 +74,8 @@ pub struct Seen {
     pub body: i64,
     /// Equal for answers that read the same; see [`crate::changes::gist`].
     pub gist: i64,
+    /// The gist, and the links that were followed, are those of the page in a browser.
+    pub is_rendered: bool,
 }
 
 impl Seen {

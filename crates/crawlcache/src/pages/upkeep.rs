@@ -104,9 +104,13 @@ impl Cache {
         } else if self.location().is_remote() {
             Vec::new()
         } else {
-            let pages = self.list(Layer::Page, vec![record.url.clone()]).flatten().flatten();
+            let pages = self.list_exactly(Layer::Page, vec![record.url.clone()]).flatten().flatten();
             pages.filter(|page| page.url == record.url).map(|page| page.key).collect()
         }
+    }
+
+    pub(crate) fn remove_pages_made_from(&self, reply: &Key) -> Result<u64, Error> {
+        self.remove_pages_where(|_, manifest| manifest.sources.iter().any(|source| source.key == *reply))
     }
 
     pub(crate) fn remove_expired_pages(&self) -> Result<u64, Error> {

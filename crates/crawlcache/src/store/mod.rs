@@ -3,14 +3,16 @@
 mod memory;
 #[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
 mod remote;
+mod site;
 mod sqlite;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
 
+pub use self::site::Site;
+use self::site::{Sites, hour_of};
 use crate::location::Remote;
 use crate::{Counts, Error, Location, Settings, Stats};
 
@@ -120,19 +122,6 @@ pub struct Damaged {
     pub damage: Damage,
 }
 
-/// One layer's entries for one host.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Site {
-    /// The kind of entry.
-    pub layer: Layer,
-    /// The host, with its port unless that is the default.
-    pub name: String,
-    /// How many entries.
-    pub entries: u64,
-    /// The size of their decoded bodies.
-    pub size: u64,
-}
-
 /// The answer to one who asks for a lease.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Grant {
@@ -213,7 +202,7 @@ pub trait Store: Send + Sync {
 
     /// Entries and sizes by layer and site.
     fn sites(&self) -> Result<Vec<Site>, Error> {
-        let mut sites: BTreeMap<(Layer, String), (u64, u64)> = BTreeMap::new();
+        let mut sites = Sites::default();
         let passes = if self.unindexed().is_some() { &Layer::ALL[..1] } else { Layer::ALL };
         for &layer in passes {
             let mut scan = Scan { layer, prefix: "", after: None };
@@ -223,8 +212,13 @@ pub trait Store: Send + Sync {
                     None => self.scan(&scan)?,
                 };
                 for record in page.listed.into_iter().flatten() {
-                    let (entries, size) = sites.entry((record.layer, record.site().to_owned())).or_default();
-                    (*entries, *size) = (*entries + 1, *size + record.body_size);
+                    sites.add(
+                        record.layer,
+                        record.site().into(),
+                        hour_of(record.checked_at),
+                        1,
+                        record.body_size,
+                    );
                 }
                 scan.after = page.next;
                 if scan.after.is_none() {
@@ -232,10 +226,7 @@ pub trait Store: Send + Sync {
                 }
             }
         }
-        Ok(sites
-            .into_iter()
-            .map(|((layer, name), (entries, size))| Site { layer, name, entries, size })
-            .collect())
+        Ok(sites.finish())
     }
 
     /// Sites, size and counters together.

@@ -8,6 +8,7 @@ mod explain;
 mod pages;
 mod poison;
 mod replies;
+mod search;
 mod selectors;
 mod stores;
 mod support;

@@ -149,9 +149,16 @@ fn the_last_ten_crawls_of_each_identity_are_kept() {
         complete: number.is_multiple_of(2),
         visits: vec![Visit {
             url: "https://example.com/".into(),
+            is_seed: true,
             is_sitemap: false,
             check: Check::Done,
-            seen: Some(Seen { key: Default::default(), status: 200, body: number.into(), gist: 0 }),
+            seen: Some(Seen {
+                key: Default::default(),
+                status: 200,
+                body: number.into(),
+                gist: 0,
+                is_rendered: false,
+            }),
         }],
     };
     (0..12).for_each(|number| cache.record_crawl(&get("/"), crawl(number)));

@@ -20,6 +20,8 @@ fn commands_see_and_remove_only_their_own_cache(kind: &str) {
     assert_eq!([visit(&cache, 0..12), visit(&neighbour, 0..5)], [0, 0]);
 
     assert_eq!(cache.verify().unwrap().sound, 12);
+    let found = cache.search(&crawlcache::Search { text: "/1".into(), ..Default::default() }).unwrap();
+    assert_eq!((found.records.len(), found.next), (3, None));
     assert!(cache.explain(&get("/3?page=2")).unwrap().nearest.unwrap().0.url.ends_with("/3"));
     assert_eq!(cache.remove(&Filter { url: "example.com/1*".parse().ok(), ..Filter::default() }).unwrap(), 3);
     assert_eq!(cache.clear(UrlPattern::for_host("other.example").ok().as_ref()).unwrap(), 0);

@@ -7,9 +7,11 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::{bodies, name_id};
 use crate::Error;
-use crate::store::{Damaged, Page, Scan, Site};
+use crate::store::{Damaged, Page, Scan, Site, Sites, hour_of};
 
 const PAGE_LENGTH: usize = 500;
+/// Many scans want no more than their start.
+const FIRST_PAGE_LENGTH: usize = 50;
 
 /// The value of `used`: Unix microseconds.
 pub(super) fn use_stamp() -> i64 {
@@ -50,7 +52,7 @@ pub(super) fn put(
         }
     }
     let (layer, size) = (record.layer as i64, record.body_size as i64);
-    let site = name_id(&[record.layer.name(), record.site()]);
+    let site = first_site_id(record.layer, record.site()).wrapping_add(hour_of(record.checked_at));
     let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
     insert.execute((id, layer, site, body, size, use_stamp(), &record.url, encoded))?;
     // In a damaged tree a row can go where no search finds it, and would be a miss for ever.
@@ -127,7 +129,7 @@ pub(super) fn scan(connection: &Connection, scan: &Scan<'_>) -> Result<Page, Err
                 damage: other.err().unwrap_or(Damage::Checksum),
             }),
         });
-        if page.listed.len() == PAGE_LENGTH {
+        if page.listed.len() == if scan.after.is_none() { FIRST_PAGE_LENGTH } else { PAGE_LENGTH } {
             page.next = Some(format!("{id} {}", url()?));
             break;
         }
@@ -135,18 +137,20 @@ pub(super) fn scan(connection: &Connection, scan: &Scan<'_>) -> Result<Page, Err
     Ok(page)
 }
 
+/// A site has a row for each hour in which entries were confirmed. Its id is this plus the hour.
+fn first_site_id(layer: Layer, name: &str) -> i64 {
+    name_id(&[layer.name(), name])
+}
+
 pub(super) fn sites(connection: &Connection) -> Result<Vec<Site>, Error> {
-    let mut select =
-        connection.prepare_cached("SELECT layer, name, entries, size FROM sites ORDER BY layer, name")?;
-    let rows: Vec<(i64, String, i64, i64)> =
-        select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let site = |(layer, name, entries, size): (i64, String, i64, i64)| {
-        Some(Site {
-            layer: *Layer::ALL.get(layer as usize)?,
-            name,
-            entries: entries as u64,
-            size: size as u64,
-        })
-    };
-    Ok(rows.into_iter().filter_map(site).collect())
+    let mut select = connection.prepare_cached("SELECT id, layer, name, entries, size FROM sites")?;
+    let mut sites = Sites::default();
+    for row in select.query_map([], |row| row.try_into())? {
+        let (id, layer, name, entries, size): (i64, i64, String, i64, i64) = row?;
+        if let Some(&layer) = Layer::ALL.get(layer as usize) {
+            let hour = id.wrapping_sub(first_site_id(layer, &name));
+            sites.add(layer, name, hour, entries as u64, size as u64);
+        }
+    }
+    Ok(sites.finish())
 }
