@@ -35,7 +35,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return exit::FINE;
         }
         let _ = out.flush();
-        terminal::say(&format!("error: {error:#}"));
+        let is_damage = matches!(error.downcast_ref(), Some(crawlcache::Error::DamagedStore(_)));
+        let advice = if is_damage { "; `crawlcache gc` repairs it" } else { "" };
+        terminal::say(&format!("error: {error:#}{advice}"));
         let cannot_open = matches!(
             error.downcast_ref(),
             Some(crawlcache::Error::Open { .. } | crawlcache::Error::Invalid(_))

@@ -89,6 +89,29 @@ fn execute(world: &World, statement: &str) {
 }
 
 #[test]
+fn a_reader_that_skips_bodies_notices_a_damaged_dictionary() {
+    let world = World::new();
+    fill(&world.open());
+    execute(&world, "UPDATE bodies SET checksum = 0 WHERE id IN (SELECT id FROM dictionaries)");
+    let cache = world.open();
+    assert!((0..PAGES).all(|number| cache.hit(&get(&format!("/{number}")), false).is_none()));
+    fill(&cache);
+    assert_eq!(hits(&world.open()), PAGES);
+}
+
+#[test]
+fn replacing_a_damaged_body_spares_those_that_took_its_place() {
+    let world = World::new();
+    let page = |number: usize| get(&format!("/{number}"));
+    let store = |number| drop(ask(&world.open(), &page(number), reply(200, &[], noise(number, 5000))));
+    (0..6).for_each(store);
+    // What is left of a cut file. The next bodies go where the lost ones were.
+    execute(&world, "DELETE FROM pieces WHERE id > 7000");
+    (0..6).rev().for_each(store);
+    assert!((0..6).all(|number| cached(&world.open(), &page(number)) == Some(noise(number, 5000))));
+}
+
+#[test]
 fn an_entry_of_an_unknown_version_is_a_counted_miss_and_is_replaced() {
     let world = World::new();
     fill(&world.open());

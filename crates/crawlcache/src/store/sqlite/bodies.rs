@@ -54,7 +54,10 @@ fn row(connection: &Connection, id: i64) -> rusqlite::Result<Option<Row>> {
 
 /// The body with this id. Call it within a transaction, since it reads two tables.
 pub(super) fn load(connection: &Connection, id: i64) -> Result<Packed, Error> {
-    let row = row(connection, id)?.ok_or(Damage::Incomplete)?;
+    read(connection, id, &row(connection, id)?.ok_or(Damage::Incomplete)?)
+}
+
+fn read(connection: &Connection, id: i64, row: &Row) -> Result<Packed, Error> {
     let frame = pieces::read(connection, row.extent)?;
     let packed = Packed {
         digest: Digest::from_halves(id, row.tail),
@@ -65,12 +68,21 @@ pub(super) fn load(connection: &Connection, id: i64) -> Result<Packed, Error> {
     if packed.checksum() == row.checksum { Ok(packed) } else { Err(Damage::Checksum.into()) }
 }
 
+/// A damaged body's pieces are left to `gc`: its row may point at those of other bodies.
+fn delete_pieces(connection: &Connection, id: i64, row: &Row) -> Result<(), Error> {
+    match read(connection, id, row) {
+        Ok(_) => Ok(pieces::delete(connection, row.extent)?),
+        Err(Error::DamagedEntry(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
 /// Stores a body, in place of a damaged or less well compressed copy if there is one.
 pub(super) fn save(connection: &Connection, packed: &Packed, kin: Kin) -> Result<(), Error> {
     let (id, tail) = packed.digest.halves();
     let old = row(connection, id)?;
     if let Some(old) = &old {
-        pieces::delete(connection, old.extent)?;
+        delete_pieces(connection, id, old)?;
     }
     let Extent { start, span } = pieces::append(connection, &packed.frame)?;
     let refs = old.as_ref().map_or(0, |old| old.refs);
@@ -105,7 +117,7 @@ pub(super) fn release(connection: &Connection, id: i64) -> Result<(), Error> {
             Ok(())
         }
         Some(row) => {
-            pieces::delete(connection, row.extent)?;
+            delete_pieces(connection, id, &row)?;
             connection.prepare_cached("DELETE FROM bodies WHERE id = ?")?.execute([id])?;
             release_dictionary(connection, &row)
         }

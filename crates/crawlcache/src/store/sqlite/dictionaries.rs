@@ -1,6 +1,8 @@
 //! Compression with a dictionary per site and kind of text, and when to learn one.
 
-use crawlcache_core::codec::{self, Effort};
+use std::sync::Arc;
+
+use crawlcache_core::codec::{self, Decoder, Effort};
 use crawlcache_core::{Damage, Digest, Media, Record};
 use rusqlite::{Connection, OptionalExtension};
 
@@ -37,9 +39,17 @@ impl Dictionaries {
         Self { effort, prepared: Prepared::new(effort) }
     }
 
+    /// The dictionary that a body needs, if any.
+    pub(super) fn decoder(
+        &self,
+        connection: &Connection,
+        packed: &Packed,
+    ) -> Result<Option<Arc<Decoder>>, Error> {
+        packed.dictionary.map(|id| self.prepared.decoder(id, &|| content(connection, id))).transpose()
+    }
+
     pub(super) fn unpack(&self, connection: &Connection, packed: &Packed) -> Result<Vec<u8>, Error> {
-        let load = |id| self.prepared.decoder(id, &|| content(connection, id));
-        let decoder = packed.dictionary.map(load).transpose()?;
+        let decoder = self.decoder(connection, packed)?;
         Ok(codec::decompress(&packed.frame, decoder.as_deref(), packed.size as u64)?)
     }
 

@@ -164,7 +164,12 @@ impl SqliteStore {
         if packed.digest != record.body_digest {
             return Err(Damage::Incomplete.into());
         }
-        let body = if decode { self.dictionaries.unpack(connection, &packed)?.into() } else { Bytes::new() };
+        let body = if decode {
+            self.dictionaries.unpack(connection, &packed)?.into()
+        } else {
+            // A body is lost with its dictionary, however sound its own bytes are.
+            self.dictionaries.decoder(connection, &packed).map(|_| Bytes::new())?
+        };
         Ok(Entry { record, body })
     }
 
