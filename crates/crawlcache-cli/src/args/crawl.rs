@@ -209,10 +209,14 @@ fn split_filters(list: &str) -> impl Iterator<Item = &str> {
 
 fn read_url_list(path: &Path) -> Result<Vec<Url>, Invalid> {
     let invalid = |why: String| Invalid::new("URL list", &path.display().to_string(), why);
+    let is_table = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
     let parse = |(number, line): (usize, String)| {
         let text = unquote(&line);
+        // A table has quotes round any cell that holds its separator.
+        let has_cells = if text == line { is_table && text.contains([',', ';']) } else { text.contains('"') };
         // The parser would drop a tab and escape a space, and make one URL of two columns.
-        if text.contains('\t')
+        if has_cells
+            || text.contains('\t')
             || [" http://", " https://", ",http://", ",https://", ";http"]
                 .iter()
                 .any(|next| text.split('?').next().is_some_and(|path| path.contains(next)))

@@ -92,6 +92,49 @@ fn sitemaps_are_followed_from_the_start_url_and_from_robots() {
 }
 
 #[test]
+fn a_sitemap_may_be_served_as_html() {
+    let site = Origin::start(|seen, stream| match seen.path.as_str() {
+        "/map.xml" => {
+            html(format!("<urlset><url><loc>http://{}/a</loc></url>", stream.local_addr().unwrap()))
+        }
+        "/page.xml" => html(links(["/b"])),
+        _ => html("page"),
+    });
+    User::new().crawl(&site.url("/map.xml"), &site.url("/page.xml"));
+    assert_eq!(site.take_paths(), "/a /b /map.xml /page.xml");
+}
+
+#[test]
+fn a_page_named_like_a_file_is_a_page_where_pages_are_in_scope() {
+    let other = Origin::of_pages(&[("/File:a.png", &links(["/File:b.png"]))]);
+    let site = Origin::of_pages(&[
+        ("/", &(links(["/wiki/Node.js", &other.url("/File:a.png")]) + "<img src=lost.png>")),
+        ("/wiki/Node.js", &links(["Deno"])),
+        ("/lost.png", &links(["/trap"])),
+    ]);
+    let user = User::new();
+    user.crawl(&site.url("/"), "-adf=127.0.0.1");
+    assert_eq!(site.take_paths(), "/ /lost.png /wiki/Deno /wiki/Node.js");
+    assert_eq!(other.take_paths(), "/File:a.png");
+    assert_eq!(user.crawl(&site.url("/"), "-adf=127.0.0.1").tally(), [5, 0, 0, 0]);
+}
+
+#[test]
+fn a_second_column_in_a_url_list_is_not_taken_for_part_of_the_url() {
+    let (user, site) = (User::new(), small_site());
+    let url = site.url("/a");
+    for line in [format!("{url},Home"), format!("{url};"), format!("\"{url}\",\"Home\"")] {
+        user.write("urls.CSV", line);
+        assert_eq!(user.run("--url-list urls.CSV").says("line 1 has more than one column").code, 101);
+    }
+    for (name, line) in [("urls.csv", format!("\"{url},b\"")), ("urls.txt", format!("{url},b"))] {
+        user.write(name, line);
+        user.run(&format!("--url-list {name} --no-cache"));
+        assert_eq!(site.take_paths(), "/a,b");
+    }
+}
+
+#[test]
 fn a_url_list_is_read_as_people_save_it() {
     let site = small_site();
     let text = format!("\u{feff}# mine\r\n\r\n  {}  # first\r\n\"{}\"", site.url("/a#top"), site.url("/x"));

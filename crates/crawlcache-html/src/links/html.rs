@@ -13,6 +13,7 @@ const ATTRIBUTES: [&str; 10] =
 struct Tag {
     name: Vec<u8>,
     is_end: bool,
+    closes_itself: bool,
     values: [Vec<u8>; ATTRIBUTES.len()],
     /// A bit for each of `ATTRIBUTES`.
     present: u16,
@@ -31,7 +32,7 @@ impl Tag {
 
     fn start(&mut self, is_end: bool) {
         self.name.clear();
-        (self.is_end, self.present) = (is_end, 0);
+        (self.is_end, self.closes_itself, self.present) = (is_end, false, 0);
     }
 
     fn push_value(&mut self, piece: &[u8]) {
@@ -94,7 +95,8 @@ impl Emitter for Finder<'_> {
         if self.tag.present != 0 {
             add_links(&self.tag, self.links);
         }
-        let state = naive_next_state(&self.tag.name)?;
+        // In SVG and XHTML, `<title/>` and `<script/>` have no end tag to wait for.
+        let state = naive_next_state(&self.tag.name).filter(|_| !self.tag.closes_itself)?;
         self.last_start.clone_from(&self.tag.name);
         self.raw_text = matches!(&self.tag.name[..], b"style" | b"noscript" | b"noframes").then(Vec::new);
         Some(state)
@@ -118,6 +120,10 @@ impl Emitter for Finder<'_> {
 
     fn init_end_tag(&mut self) {
         self.tag.start(true);
+    }
+
+    fn set_self_closing(&mut self) {
+        self.tag.closes_itself = true;
     }
 
     fn push_tag_name(&mut self, piece: &[u8]) {
@@ -146,7 +152,6 @@ impl Emitter for Finder<'_> {
 
     fn set_last_start_tag(&mut self, _: Option<&[u8]>) {}
     fn emit_error(&mut self, _: html5gum::Error) {}
-    fn set_self_closing(&mut self) {}
     fn init_comment(&mut self) {}
     fn push_comment(&mut self, _: &[u8]) {}
     fn emit_current_comment(&mut self) {}

@@ -21,6 +21,12 @@ fn pages_and_assets() {
 }
 
 #[test]
+fn an_element_that_closes_itself_hides_nothing() {
+    let html = b"<svg><title/><style /></svg><a href=a><script src='j.js'/><textarea/><a href=b><title><a href=no></title>";
+    assert_eq!(stored(&Links::in_html(html, None)), "Pa Jj.js Pb");
+}
+
+#[test]
 fn any_character_set() {
     let html = "<a href='/привет?q=да'>";
     let cyrillic = encoding_rs::WINDOWS_1251.encode(html).0;

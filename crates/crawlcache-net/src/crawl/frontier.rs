@@ -59,6 +59,7 @@ impl<'a> Frontier<'a> {
             frontier.admit(Task {
                 url: url.clone(),
                 kind,
+                may_be_page: false,
                 is_seed: true,
                 is_start: index == 0,
                 chain: Vec::new(),
@@ -119,6 +120,7 @@ impl<'a> Frontier<'a> {
                 self.offer(Task {
                     url,
                     kind: LinkKind::Sitemap,
+                    may_be_page: false,
                     is_seed: false,
                     is_start: false,
                     chain: Vec::new(),
@@ -175,12 +177,16 @@ impl<'a> Frontier<'a> {
             }
             let is_settled = base.join(reference).map_or(true, |mut url| {
                 self.plan.scope.trim_query(&mut url);
-                let kind = if kind == LinkKind::Page {
-                    LinkKind::by_extension(url.path()).unwrap_or(kind)
-                } else {
-                    kind
-                };
-                self.offer(Task { url, kind, is_seed: false, is_start: false, chain: Vec::new() })
+                let guess = (kind == LinkKind::Page).then(|| LinkKind::by_extension(url.path())).flatten();
+                let (kind, may_be_page) = (guess.unwrap_or(kind), guess.is_some());
+                self.offer(Task {
+                    url,
+                    kind,
+                    may_be_page,
+                    is_seed: false,
+                    is_start: false,
+                    chain: Vec::new(),
+                })
             });
             if is_settled {
                 self.settled_links.insert(link);
@@ -189,7 +195,7 @@ impl<'a> Frontier<'a> {
     }
 
     /// Queues a found URL if it is in scope. Returns false if it may have better luck later.
-    fn offer(&mut self, task: Task) -> bool {
+    fn offer(&mut self, mut task: Task) -> bool {
         let (scope, url) = (&self.plan.scope, &task.url);
         if !matches!(url.scheme(), "http" | "https")
             || self.seen.contains(&id(url))
@@ -198,6 +204,10 @@ impl<'a> Frontier<'a> {
         {
             return true;
         }
+        task.may_be_page = task.may_be_page
+            && scope.allows_host(url, LinkKind::Page, &self.own_sites)
+            && scope.allows(url, LinkKind::Page)
+            && !scope.is_too_deep(url, LinkKind::Page);
         let errors = basename(url).and_then(|name| self.errors_by_basename.get(name));
         let skip = if scope.is_too_deep(url, task.kind) {
             Skip::MaxDepth

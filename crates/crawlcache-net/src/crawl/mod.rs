@@ -241,6 +241,8 @@ pub async fn crawl(
 struct Task {
     url: Url,
     kind: LinkKind,
+    /// Only its extension says that it is no page, which is wrong for `/wiki/Node.js`.
+    may_be_page: bool,
     /// The user named it, or it is where such a URL redirects to.
     is_seed: bool,
     /// Likewise, for the start URL.

@@ -27,6 +27,7 @@ impl Rules {
             let fetched = match fetch(&url).await {
                 Ok(fetched) => fetched,
                 Err(FetchError::Offline(_)) => return Self::None,
+                Err(FetchError::Connect(why)) => return Self::Unreachable(why),
                 Err(error) => return Self::Unreachable(error.to_string()),
             };
             match (fetched.head.status, fetched.head.redirect_target(&url)) {

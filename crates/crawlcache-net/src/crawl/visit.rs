@@ -67,7 +67,7 @@ impl<'a> Crawler<'a> {
     }
 
     // The slow paths are boxed, since thousands of these futures wait at once.
-    pub(super) async fn visit(&self, task: Task) -> Visited {
+    pub(super) async fn visit(&self, mut task: Task) -> Visited {
         let host = self.host(&task.url);
         let robots = host.robots.get_or_init(|| Box::pin(self.load_robots(&task.url))).await;
         if robots.disallows(&task.url) {
@@ -83,6 +83,9 @@ impl<'a> Crawler<'a> {
         };
         let (answer, failure, links) = match fetched {
             Ok(mut fetched) => {
+                if task.may_be_page && fetched.head.media_type().media() == Media::Html {
+                    task.kind = LinkKind::Page;
+                }
                 let mut failure = fetched.failure();
                 if failure.is_none() && self.lacks_notes(&task, &fetched) {
                     Box::pin(self.add_notes(&task, &mut fetched)).await;
@@ -275,7 +278,12 @@ fn parser(kind: LinkKind, head: &Head) -> Option<Parser> {
     let media_type = head.media_type();
     match (media_type.media(), kind) {
         _ if !(200..300).contains(&head.status) => None,
-        (Media::Html, LinkKind::Page | LinkKind::Sitemap) => Some(Links::in_html),
+        (Media::Html, LinkKind::Page) => Some(Links::in_html),
+        // Scripts that write sitemaps often leave the content type at its default.
+        (Media::Html, LinkKind::Sitemap) => Some(|body, charset| match Links::in_sitemap(body, charset) {
+            none if none == Links::default() => Links::in_html(body, charset),
+            links => links,
+        }),
         (Media::Style, _) => Some(Links::in_css),
         (_, LinkKind::Sitemap) | (Media::Xml, LinkKind::Page) => Some(Links::in_sitemap),
         (_, LinkKind::Page) if media_type.0.is_empty() => Some(Links::in_html),
