@@ -5,6 +5,7 @@ mod changes;
 mod commands;
 mod crawl;
 mod extract;
+mod format;
 mod llm;
 mod manners;
 mod origin;
