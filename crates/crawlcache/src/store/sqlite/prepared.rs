@@ -101,9 +101,14 @@ impl Prepared {
             strong.retain(|_, each| each.used.elapsed() < IDLE);
         }
         if is_full(&strong) {
+            // Asking for the smallest cache must never give a larger one than the default.
+            let level = match self.effort {
+                Effort::Balanced => LIGHT_LEVEL,
+                Effort::Smallest => Effort::Balanced.level(Media::Html),
+            };
             return self
                 .light
-                .get_or_insert_with(&dictionary, || Ok(Arc::new(Encoder::new(&content()?, LIGHT_LEVEL))));
+                .get_or_insert_with(&dictionary, || Ok(Arc::new(Encoder::new(&content()?, level))));
         }
         let encoder = Arc::new(Encoder::new(&content()?, self.effort.level(Media::Html)));
         strong.insert(family, Strong { dictionary, encoder: Arc::clone(&encoder), used: Instant::now() });
@@ -113,5 +118,81 @@ impl Prepared {
     /// Frees a family's strong encoder for the next.
     pub(super) fn retire(&self, family: i64) {
         lock(&self.strong).remove(&family);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Counts how often a dictionary is prepared.
+    struct Counted(Prepared, Cell<usize>);
+
+    impl Counted {
+        fn new() -> Self {
+            Self(Prepared::new(Effort::Smallest), Cell::new(0))
+        }
+
+        /// Whether the family gets a strong encoder. It then counts as busy, however slow the machine.
+        fn ask(&self, family: i64, dictionary: i64) -> bool {
+            let content = || {
+                self.1.update(|count| count + 1);
+                let mut bytes = vec![0; Effort::Smallest.dictionary_size()];
+                fastrand::Rng::with_seed(dictionary as u64).fill(&mut bytes);
+                Ok(bytes)
+            };
+            self.0.encoder(family, dictionary, &content).unwrap();
+            self.set_used(family, Instant::now() + Duration::from_secs(3600))
+        }
+
+        fn set_used(&self, family: i64, time: Instant) -> bool {
+            lock(&self.0.strong).get_mut(&family).map(|own| own.used = time).is_some()
+        }
+
+        /// Fills the budget, and returns the first family that is left without.
+        fn fill(&self) -> i64 {
+            (0..64)
+                .find(|family| !self.ask(*family, *family))
+                .filter(|late| *late > 0)
+                .expect("some fit, not all")
+        }
+    }
+
+    #[test]
+    fn families_that_take_turns_prepare_each_dictionary_once() {
+        let counted = Counted::new();
+        let late = counted.fill();
+        for _ in 0..3 {
+            (0..=late + 1).for_each(|family| assert_eq!(counted.ask(family, family), family < late));
+        }
+        assert_eq!(counted.1.get(), late as usize + 2);
+    }
+
+    #[test]
+    fn a_family_without_a_strong_encoder_does_no_worse_than_by_default() {
+        let counted = Counted::new();
+        counted.fill();
+        let text = |seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            (0..5000).flat_map(|_| format!("word{} ", random.u8(..)).into_bytes()).collect::<Vec<_>>()
+        };
+        let size = |prepared: &Prepared| {
+            prepared.encoder(100, 100, &|| Ok(text(0))).unwrap().compress(&text(1)).len()
+        };
+        assert_eq!(size(&counted.0), size(&Prepared::new(Effort::Balanced)));
+    }
+
+    #[test]
+    fn a_strong_encoder_is_given_up_when_replaced_retired_or_idle() {
+        let counted = Counted::new();
+        let late = counted.fill();
+        let before = counted.1.get();
+        assert!(counted.ask(0, 100) && counted.1.get() == before + 1);
+        counted.0.retire(0);
+        assert!(counted.ask(late, late) && !counted.ask(0, 100));
+        counted.set_used(1, Instant::now() - IDLE);
+        assert!(counted.ask(0, 100) && !counted.ask(1, 1));
     }
 }
