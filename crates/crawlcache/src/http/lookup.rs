@@ -108,7 +108,8 @@ impl Cache {
                 Err(Taken(holder)) => {
                     let mut wait =
                         waited.unwrap_or(Wait { since: Instant::now(), holder, holders_outlasted: 0 });
-                    if holder != 0 && std::mem::replace(&mut wait.holder, holder) != holder {
+                    // Zero names nobody: the first holder may still have been asking for its lease.
+                    if holder != 0 && ![0, holder].contains(&std::mem::replace(&mut wait.holder, holder)) {
                         wait.holders_outlasted += 1;
                     }
                     if !wait.is_futile() {
