@@ -165,6 +165,36 @@ fn frames_workers_and_other_hosts_go_through_the_cache() {
 }
 
 #[test]
+fn no_page_sees_what_an_earlier_one_left() {
+    let script = "
+        const left = [document.cookie, localStorage.length, sessionStorage.length, name, history.length, document.referrer];
+        indexedDB.databases().then(all => {
+            document.body.append(JSON.stringify([...left, all.length]));
+            indexedDB.open('mine');
+            history.pushState(1, '');
+            (onpagehide = () => document.cookie = localStorage.a = sessionStorage.a = name = 'a=1')();
+        })";
+    let version = Arc::new(AtomicU32::new(0));
+    let current = Arc::clone(&version);
+    let origin = Origin::start(move |seen, _| match seen.path.as_str() {
+        "/app.js" => {
+            let body = format!("{script} // {}", current.load(Ordering::SeqCst));
+            reply(200, "Content-Type: text/javascript\r\nCache-Control: max-age=3600\r\n", body)
+        }
+        _ => html("<body><script src='/app.js'></script>"),
+    });
+    let (user, urls) = (User::new(), ["/1", "/2", "/3", "/4", "/5"].map(|path| origin.url(path)));
+    let crawl = format!("crawl {} --browser -w=1 -irt", urls.join(" "));
+    user.run(&crawl).says("Rendered 5 pages");
+    for url in &urls {
+        user.run_without_browser(&format!("render {url}")).says(r#"["",0,0,"",2,"",0]"#);
+    }
+    assert!(!origin.take_paths().contains("blank"));
+    version.store(1, Ordering::SeqCst);
+    user.run_without_browser(&format!("{crawl} --mode=refresh")).says("5 failures");
+}
+
+#[test]
 fn what_is_no_page_gets_a_clear_error() {
     let (user, (origin, _)) = (User::new(), shop());
     assert_eq!(user.run(&format!("render {}", origin.url("/shop/app.js"))).says("not an HTML page").code, 1);

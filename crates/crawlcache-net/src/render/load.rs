@@ -17,8 +17,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout};
 use url::Url;
 
-use super::browser::Tab;
 use super::devtools::{Event, text};
+use super::tab::Tab;
 use super::{RenderError, Renderer, Wait, requests};
 use crate::{FetchError, Fetched};
 
@@ -38,7 +38,7 @@ struct Paused {
 
 pub(super) struct Load<'a> {
     renderer: &'a Renderer<'a>,
-    tab: Tab,
+    tab: &'a mut Tab,
     recording: &'a mut Recording,
     jar: Jar,
     downloads: FuturesUnordered<LocalBoxFuture<'a, (Paused, Result<Fetched, FetchError>)>>,
@@ -51,7 +51,7 @@ pub(super) struct Load<'a> {
 }
 
 impl<'a> Load<'a> {
-    pub(super) fn new(renderer: &'a Renderer<'a>, tab: Tab, recording: &'a mut Recording) -> Self {
+    pub(super) fn new(renderer: &'a Renderer<'a>, tab: &'a mut Tab, recording: &'a mut Recording) -> Self {
         Self {
             renderer,
             tab,
@@ -129,7 +129,7 @@ impl<'a> Load<'a> {
     async fn step<T>(&mut self, other: impl Future<Output = Option<T>>) -> Result<Option<T>, RenderError> {
         tokio::select! {
             biased;
-            event = self.tab.events.recv() => self.on_event(event.ok_or(RenderError::BrowserDied)?)?,
+            event = self.tab.event() => self.on_event(event.ok_or(RenderError::BrowserDied)?)?,
             Some((paused, fetched)) = self.downloads.next() => self.answer(&paused, fetched)?,
             Some(value) = other => return Ok(Some(value)),
         }

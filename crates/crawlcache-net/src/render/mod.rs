@@ -9,6 +9,7 @@ mod load;
 mod options;
 mod process;
 mod requests;
+mod tab;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ use self::browser::Browser;
 use self::load::Load;
 pub use self::options::{Options, Wait};
 pub use self::requests::note_browser_defaults;
+use self::tab::Tab;
 use crate::{FetchError, Fetcher, Profile};
 
 /// The browser's language unless the user sends one, so that no machine's locale gets into a page.
@@ -123,7 +125,8 @@ impl<'a> Renderer<'a> {
         let (snapshot, recording) = loop {
             let browser = self.browser().await?;
             let mut recording = render.record();
-            let load = async |tab| Load::new(self, tab, &mut recording).run(&page.request.url).await;
+            let load =
+                async |tab: &mut Tab| Load::new(self, tab, &mut recording).run(&page.request.url).await;
             match browser.in_tab(load).await {
                 Err(RenderError::BrowserDied) => {
                     self.browser.lock().await.take_if(|current| Arc::ptr_eq(current, &browser));
