@@ -10,7 +10,13 @@ use crate::{Damage, Media};
 thread_local! {
     static ENCODER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
     static DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    // zstd takes a path that is a fifth slower after a change of dictionary, so records and bodies do
+    // not take turns on one context.
+    static SITE_DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
+
+/// A decoder that takes more memory than this has a site's dictionary.
+const SMALL_DECODER: usize = 64 << 10;
 
 /// How much CPU to spend on a smaller cache.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -111,7 +117,9 @@ pub fn decompress(frame: &[u8], dictionary: Option<&Decoder>, limit: u64) -> Res
     let size = zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= limit);
     let mut content = Vec::new();
     size.and_then(|size| content.try_reserve_exact(size.try_into().ok()?).ok()).ok_or(Damage::Malformed)?;
-    let outcome = DECODER.with_borrow_mut(|context| match dictionary {
+    let is_of_site = dictionary.is_some_and(|dictionary| dictionary.size() > SMALL_DECODER);
+    let context = if is_of_site { &SITE_DECODER } else { &DECODER };
+    let outcome = context.with_borrow_mut(|context| match dictionary {
         Some(dictionary) => context.decompress_using_ddict(&mut content, frame, &dictionary.0),
         None => context.decompress(&mut content, frame),
     });
