@@ -42,7 +42,7 @@ def run() -> None:
             row = [site.name, str(count)]
             for ending in ["warc", "warc.gz"]:
                 ours, theirs = Path(scratch, f"ours.{ending}"), Path(scratch, f"theirs.{ending}")
-                export = min(cost_of([CRAWLCACHE, "export", str(ours), cache]) for _ in range(2))
+                export = cost_of([CRAWLCACHE, "export", str(ours), cache])
                 row += [f"{export.cpu:.2f}", beside(export.cpu, rewrite_with_warcio(ours, theirs))]
             back = cost_of([CRAWLCACHE, "import", str(ours), f"--cache={scratch}/back"])
             sizes = f"{ours.stat().st_size / 1e6:.1f} / {theirs.stat().st_size / 1e6:.1f}"

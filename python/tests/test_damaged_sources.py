@@ -1,5 +1,6 @@
 """`import` of files that are cut, damaged or far too large. Each source is a real tool's, or our export."""
 
+import functools
 import gzip
 import json
 import pickle
@@ -7,7 +8,6 @@ import random
 import shutil
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 from archives import (
@@ -101,6 +101,8 @@ def test_damage_never_gives_a_crash_or_a_wrong_body(name, origin, tmp_path, capf
     for number in range(ROUNDS):
         is_cut, cache = number % 3 == 0, tmp_path / f"cache{number}"
         victims = chance.sample(sorted(files), 1 + len(files) // 10)
+        # One to a folder, or a length could be lost along with the end of its body.
+        victims = {path.parent: path for path in victims}.values()
         for path, content in files.items():
             cut = content[: chance.randrange(len(content) + 1)]
             path.write_bytes(content if path not in victims else cut if is_cut else damage(content, chance))
@@ -146,6 +148,7 @@ def warc_of(*blocks):
     return b"".join(framed % (fields, number, len(block), block) for number, block in enumerate(blocks))
 
 
+@functools.cache
 def bombs():
     """File names, and small contents that would take 300 MB of memory."""
     flood = gzip.compress(b"a" * 1_000_000) * 300
@@ -162,6 +165,21 @@ def bombs():
     }
 
 
+def test_the_largest_bodies_fit_in_200_megabytes(tmp_path):
+    head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
+    blocks = [head + gzip.compress(random.Random(seed).randbytes(33_000_000), 0) for seed in range(3)]
+    (tmp_path / "large.warc").write_bytes(warc_of(*blocks))
+    report, peak = import_measured(tmp_path, tmp_path / "large.warc")
+    assert report["imported"] == 3 and peak < 200
+
+
+def import_measured(folder, *sources):
+    """The report, and the peak of memory in megabytes."""
+    timed = ["/usr/bin/time", "-qf%M", "-o", folder / "peak", sys.executable, "-m", "crawlcache"]
+    done = run(*timed, "import", *sources, ANONYMOUS, f"--cache={folder}/cache", "--output=json")
+    return json.loads(done.stdout), int((folder / "peak").read_text()) * 1024 / 1e6
+
+
 def test_memory_stays_bounded(tmp_path):
     for name, content in bombs().items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -175,8 +193,5 @@ def test_memory_stays_bounded(tmp_path):
     nested = b"\x80\x04" + b"]" * 500_000 + b"a" * 499_999 + b"."
     write_dumb(tmp_path / "shop.db", {page["url"]: pickle.dumps(page, 4), "http://site.test/2": nested})
 
-    peak = Path(tmp_path, "peak")
-    crawlcache = ["/usr/bin/time", "-qf%M", "-o", peak, sys.executable, "-m", "crawlcache", "import"]
-    done = run(*crawlcache, tmp_path, tmp_path / "line.jsonl", ANONYMOUS, "--cache=memory:", "--output=json")
-    assert sum(skipped(json.loads(done.stdout)).values()) == len(bombs()) + 2
-    assert int(peak.read_text()) < 200_000
+    report, peak = import_measured(tmp_path, tmp_path, tmp_path / "line.jsonl")
+    assert sum(skipped(report).values()) == len(bombs()) + 2 and peak < 200

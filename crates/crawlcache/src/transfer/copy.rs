@@ -2,7 +2,8 @@
 
 use crawlcache_core::{Layer, Record};
 
-use super::importer::{ImportOptions, Importer};
+use super::ImportOptions;
+use super::importer::Importer;
 use super::report::{Report, damaged};
 use crate::{Cache, Error, Filter};
 

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use crawlcache_core::{
-    Address, Body, Digest, Entry, Head, Headers, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request,
-    Role, cookies,
+    Address, Body, Digest, Entry, Head, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role,
+    cookies,
 };
 
 use super::capture::{Capture, Evidence, Scope};
 use super::report::{Fault, Report, Skip, damaged};
 use super::target::Target;
-use super::{Source, wire};
+use super::{Identity, ImportOptions, Source, wire};
 use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Cache, Error, Location, Lookup, Settings, lock};
@@ -22,26 +22,8 @@ use crate::{Cache, Error, Location, Lookup, Settings, lock};
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
 /// A redirect is taken back, if at all, before this many more have been stored.
 const UNSETTLED_REDIRECTS: usize = 10_000;
-
-/// Who fetched the pages of a source.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Identity {
-    /// Nobody who was logged in, except where a request shows otherwise.
-    Anonymous,
-    /// The user of this name.
-    Named(String),
-}
-
-/// What a source cannot say for itself.
-#[derive(Debug, Clone, Default)]
-pub struct ImportOptions {
-    /// Without one, a record is skipped unless it shows who was asking.
-    pub identity: Option<Identity>,
-    /// The headers of the requests that the source does not hold.
-    pub headers: Headers,
-    /// The scheme of SiteOne's entries; by default `https` on port 443, else `http`.
-    pub scheme: Option<String>,
-}
+/// A larger body is committed before the next is read, so that their copies are not in memory together.
+const LARGE_BODY: usize = 8 << 20;
 
 impl Cache {
     /// Stores the replies in `sources` as if they had been fetched at the time. None replaces a newer one.
@@ -157,7 +139,11 @@ impl<'a> Importer<'a> {
 
     /// Queues an entry as it is.
     pub(super) fn put(&self, entry: Entry) -> Result<(), Error> {
+        let is_large = entry.body.len() > LARGE_BODY;
         self.player.engine.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+        if is_large {
+            self.player.flush();
+        }
         self.target.check()
     }
 
@@ -242,6 +228,9 @@ impl<'a> Importer<'a> {
         let admitted = if is_for_storage { Ok(()) } else { self.policy.admit_head(&request, &url, head) };
         if let Err(refusal) = admitted.and_then(|()| fetch.store(capture.reply.clone()).get()) {
             return skip(Skip::Refused(refusal), &head.status);
+        }
+        if capture.reply.held_size() > LARGE_BODY {
+            player.flush();
         }
         if head.is_redirect() && (spider.is_some() || !matches!(capture.scope, Scope::Spider(_))) {
             self.redirects.push_back((key, capture.fetched_at, url));

@@ -16,7 +16,9 @@ use super::provenance::Provenance;
 use super::report::{Fault, damaged, too_large};
 use crate::Error;
 
+/// Unknown fields are refused, or damage to the name `crawlcache` would take the checksum with it.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Line<'a, Body> {
     url: Cow<'a, str>,
     method: Option<Cow<'a, str>>,

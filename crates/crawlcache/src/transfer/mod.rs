@@ -11,6 +11,7 @@ mod importer;
 mod input;
 mod json;
 mod jsonl;
+mod options;
 mod provenance;
 mod report;
 mod scrapy;
@@ -21,7 +22,7 @@ mod warc;
 mod wire;
 
 pub use export::{Archive, ExportOptions};
-pub use importer::{Identity, ImportOptions};
+pub use options::{Identity, ImportOptions};
 pub use report::{Report, Skip, Skipped};
 pub use siteone::has_siteone_files;
 pub use sources::{Format, Source};

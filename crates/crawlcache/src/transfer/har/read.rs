@@ -15,7 +15,7 @@ use crate::transfer::importer::Importer;
 use crate::transfer::input;
 use crate::transfer::json::{self, header_bytes};
 use crate::transfer::provenance::Provenance;
-use crate::transfer::report::{Fault, Skip};
+use crate::transfer::report::{Fault, Skip, damaged};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -125,6 +125,7 @@ fn capture(entry: Entry, creator: &str) -> Result<Capture, Fault> {
     head.reason = response.status_text.map_or(head.reason, |text| header_bytes(&text).into_owned().into());
     let body = match entry.provenance.is_some() {
         true => bytes_of(response.content)?,
+        false if creator == "crawlcache" => return Err(damaged("it has lost its field _crawlcache")),
         false => body_of(response.content, &request.method, &head)?,
     };
     let mut reply = decoded_reply(head, body.into());
@@ -146,7 +147,7 @@ fn capture(entry: Entry, creator: &str) -> Result<Capture, Fault> {
     let may_hide = match creator {
         _ if creator == "WebInspector" || entry.initiator.is_some() => true,
         "Playwright" => !has(&headers, ["host", ":authority"]),
-        _ => creator == "crawlcache" || request.headers.is_none(),
+        _ => request.headers.is_none(),
     };
     let is_shown = !may_hide || has(&headers, ["cookie", "authorization"]);
     headers.retain(|name, _| !name.starts_with(b":"));

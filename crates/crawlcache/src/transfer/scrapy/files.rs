@@ -96,10 +96,11 @@ impl<'a> Entry<'a> {
         let (method, url, sent) =
             (self.field("method")?, self.field("url")?, self.read("request_body", limit)?);
         let body = self.read("response_body", limit)?;
-        // Nothing marks the end of the headers, but no site means to send a page like this.
+        // Nothing marks the end of the headers, but no site means to send a page like this, and Scrapy
+        // adds a date to every reply.
         if body.starts_with(GZIP_MAGIC)
-            && head.headers.get("content-encoding").is_none()
-            && (head.media_type().media() == Media::Html || head.headers.get("content-type").is_none())
+            && head.headers.list("content-encoding").next().is_none()
+            && (head.media_type().media() == Media::Html || head.headers.get("date").is_none())
         {
             return Err(damaged("its headers lack the Content-Encoding of its body"));
         }

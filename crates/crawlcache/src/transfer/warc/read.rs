@@ -44,11 +44,14 @@ impl Pair {
         let names = |one: &Record, other: &Record| {
             one.fields.all("warc-concurrent-to").any(|id| Some(id) == other.fields.get("warc-record-id"))
         };
-        let names_none = |record: &Record| record.fields.get("warc-concurrent-to").is_none();
         let is_partner =
             names(record, other) || names(other, record) || (names_none(record) && names_none(other));
         (place.is_none() && is_partner && record.url() == other.url()).then_some(place)
     }
+}
+
+fn names_none(record: &Record) -> bool {
+    record.fields.get("warc-concurrent-to").is_none()
 }
 
 pub(in crate::transfer) fn read(path: &Path, importer: &mut Importer<'_>) -> Result<(), Error> {
@@ -61,7 +64,9 @@ pub(in crate::transfer) fn read(path: &Path, importer: &mut Importer<'_>) -> Res
     let hand_over = |Pair { number, request, response }, importer: &mut Importer<'_>| match response {
         None => Ok(()),
         // The request that is lost may have had credentials.
-        Some(_) if request.is_none() && has_requests.get() && has_damage.get() => {
+        Some(response)
+            if request.is_none() && has_requests.get() && (has_damage.get() || !names_none(&response)) =>
+        {
             importer.take(place(number), Err(Skip::UnknownRequest.because("its request record is lost")))
         }
         Some(response) => importer.take(place(number), capture(request, response)),

@@ -16,17 +16,18 @@ use crate::transfer::export::{self, Exported};
 
 /// Marks a request as made up from its key.
 pub(super) const AGENT: &str = "crawlcache export";
-const LEVEL: u32 = 4;
+/// For records with a body, and for those without, which gain nothing from a code table of their own.
+const LEVELS: [u32; 2] = [3, 1];
 
 pub(in crate::transfer) struct Writer {
-    /// One for all records, since setting one up takes longer than compressing a small page.
-    gzip: Option<Compress>,
+    /// One for each level, kept since setting one up takes longer than compressing a small page.
+    gzip: Option<[Compress; 2]>,
     buffer: Box<[u8]>,
 }
 
 impl Writer {
     pub(in crate::transfer) fn new(is_gzipped: bool) -> Self {
-        let gzip = is_gzipped.then(|| Compress::new_gzip(Compression::new(LEVEL), 15));
+        let gzip = is_gzipped.then(|| LEVELS.map(|level| Compress::new_gzip(Compression::new(level), 15)));
         Self { gzip, buffer: vec![0; 64 << 10].into() }
     }
 
@@ -43,6 +44,7 @@ impl Writer {
         let Some(gzip) = &mut self.gzip else {
             return pieces.iter().try_for_each(|piece| out.write_all(piece));
         };
+        let gzip = &mut gzip[usize::from(block[1].is_empty())];
         let mut step = |input: &mut &[u8], flush| {
             let (read, written) = (gzip.total_in(), gzip.total_out());
             let status = gzip.compress(input, &mut self.buffer, flush)?;
