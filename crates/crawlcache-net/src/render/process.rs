@@ -46,11 +46,12 @@ const FLAGS: &[&str] = &[
     "--disable-field-trial-config",
     // Each tab has a window, whose address bar and spare process would double the cost of a page.
     "--disable-features=AimEnabled,BackForwardCache,HttpsUpgrades,InitialWebUI,LensOverlay,MediaRouter,\
-        OptimizationHints,PaintHolding,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,Translate,\
-        WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIOmniboxPopup,WebUIReloadButton",
+        OptimizationHints,PaintHolding,PreloadTopChromeWebUI,RenderDocument,SpareRendererForSitePerProcess,\
+        Translate,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIOmniboxPopup,WebUIReloadButton",
     "--password-store=basic",
     "--use-mock-keychain",
     "--mute-audio",
+    "--animation-duration-scale=0",
     "--hide-scrollbars",
     // Every tab runs as the one in front does.
     "--disable-background-timer-throttling",
