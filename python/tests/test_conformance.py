@@ -27,5 +27,5 @@ def test_cache_tests(tmp_path, mode, required, optimal):
             *failures.items() if kind != "check" else [],
             sep="\n  ",
         )
-    assert passed["required"] == required
+    assert passed["required"] == len(results["required"]) == required
     assert passed["optimal"] >= optimal

@@ -79,4 +79,4 @@ class Site:
         lines += [line for line in usual.items() if lines.get(line[0]) is None]
         writer.write(head_bytes(f"HTTP/1.1 {status} {phrase}", lines))
         writer.write(b"" if method == "HEAD" or status in (204, 304) else body)
-        return not is_framed_by_step
+        return lines.get("transfer-encoding") is None
