@@ -47,7 +47,14 @@ class Shop:
             )
         if seen.path == "/login" and (fields["csrf"], fields["password"]) != (state["csrf"], PASSWORD):
             return Answer("refused")
-        if seen.path in ("/login", "/enter", "/logout"):
+        if seen.path == "/cart/add":
+            state["cart"] = fields["item"]
+            return redirect("/cart", 303)
+        if seen.path == "/cart":
+            return Answer(f"holds {state.get('cart')}")
+        if seen.path == "/step2":
+            cookies.append("inside=1; Path=/")
+        if seen.path in ("/login", "/enter", "/verify", "/step2", "/logout"):
             state["user"] = fields.get("user") or fields.get("token", "").removeprefix("secret-of-") or None
             if self.renews_id_at_login:
                 cookies[:] = [cookie for cookie in cookies if not cookie.startswith("sessionid")]

@@ -72,6 +72,76 @@ def test_logins_are_never_mixed_up(door, origin, renews, enter):
         )
 
 
+class Gated:
+    """A client of a site that asks all of its users for the same token."""
+
+    def __init__(self, client):
+        self.client, self.headers = client, {"Authorization": "Bearer staging"}
+
+    def get(self, url):
+        return self.client.get(url, headers=self.headers)
+
+    def post(self, url, body):
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        return self.client.request("POST", url, self.headers | form, body.encode())
+
+
+def visitors(door, origin, dressed=lambda client: client):
+    """Two clients of one cache, which has handed the second the session of the first."""
+    cache = crawlcache.Cache(door.folder)
+    first, second = dressed(door(cache)), dressed(door(cache))
+    first.get(origin())
+    door.flush()
+    assert second.get(origin()).from_cache
+    return first, second
+
+
+@either_id
+@pytest.mark.parametrize("path", ["/verify", "/step2"])
+def test_a_login_without_a_password_is_one_visitors_alone(door, origin, renews, path):
+    origin.answer = Shop(renews_id_at_login=renews)
+    ann, other = visitors(door, origin)
+    # Through the proxy, a login that only its reply reveals costs a shared session, and is made again.
+    tries = 2 if (door.kind.__name__, path, renews) == ("Proxied", "/step2", False) else 1
+    for _ in range(tries):
+        ann.post(origin(path), "user=ann")
+        door.flush()
+        assert "for None" in other.get(origin("/me")).text
+    assert "for ann" in ann.get(origin("/me")).text
+    assert all("for None" in other.get(origin(each)).text for each in ["/", "/me", "/new"])
+
+
+@either_id
+@pytest.mark.parametrize("enter", [log_in, follow_link])
+def test_users_behind_one_site_password_are_kept_apart(door, origin, renews, enter):
+    origin.answer = Shop(renews_id_at_login=renews)
+    ann, other = visitors(door, origin, Gated)
+    assert "for ann" in enter(ann, origin, "ann").text
+    door.flush()
+    assert all("for None" in other.get(origin(each)).text for each in ["/", "/me"])
+
+
+def test_carts_are_never_mixed_up(door, origin):
+    origin.answer = Shop()
+    ann, bob = visitors(door, origin)
+    assert ann.post(origin("/cart/add"), "item=hat").text == "holds hat"
+    door.flush()
+    assert bob.get(origin("/cart")).text == "holds None"
+    assert bob.post(origin("/cart/add"), "item=shoe").text == "holds shoe"
+    assert ann.get(origin("/cart")).text == "holds hat"
+
+
+def test_a_visitor_between_a_form_and_its_login_disturbs_nothing(door, origin):
+    origin.answer = Shop()
+    cache = crawlcache.Cache(door.folder)
+    ann, other = door(cache), door(cache)
+    ann.get(origin())
+    token = ann.get(origin("/login")).text.split('"')[-2]
+    other.get(origin())
+    assert "for ann" in ann.post(origin("/login"), f"user=ann&password={PASSWORD}&csrf={token}").text
+    assert "for None" in other.get(origin("/me")).text
+
+
 def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):
     origin.answer = Shop()
     ann = door()

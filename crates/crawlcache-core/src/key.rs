@@ -152,12 +152,12 @@ impl Parts {
                 Label::Successor(digest) | Label::Login(digest) => {
                     self.add_secret(name(), &cookie.value, digest)
                 }
-                Label::Anonymous | Label::Follower(_) => {}
+                Label::Anonymous | Label::Follower(_) | Label::Visitor(_) => {}
             }
         }
         let shown = self.marks.len();
         for (_, cookie) in cookies() {
-            if let Label::Follower(marks) = &cookie.label
+            if let Label::Follower(marks) | Label::Visitor(marks) = &cookie.label
                 && !marks.iter().all(|mark| self.marks[..shown].contains(mark))
             {
                 self.add_digest(format!("cookie {}", cookie.name), Digest::of_fields(marks.iter()));

@@ -55,6 +55,8 @@ pub enum Label {
     Login(Digest),
     /// The credentials that it was handed out for, unless the request shows those too.
     Follower(Arc<[Digest]>),
+    /// The same, for a session that anyone with those credentials may be handed before logging in.
+    Visitor(Arc<[Digest]>),
 }
 
 /// A cookie that a request carries or a reply sets.
@@ -90,7 +92,7 @@ impl Cookie {
 
     /// Whether it is a session that other visitors may be handed from the cache.
     pub fn is_anonymous_session(&self) -> bool {
-        self.label == Label::Anonymous && self.is_identifier()
+        matches!(self.label, Label::Anonymous | Label::Visitor(_)) && self.is_identifier()
     }
 }
 
@@ -113,6 +115,11 @@ impl Caller {
 
     pub(super) fn cookie(&self, name: &str) -> Option<&Cookie> {
         self.cookies.iter().find(|cookie| cookie.name == name)
+    }
+
+    /// Whether it has no session of its own.
+    pub(super) fn is_visitor(&self) -> bool {
+        self.cookies.iter().all(|cookie| !cookie.is_identifier() || cookie.is_anonymous_session())
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {

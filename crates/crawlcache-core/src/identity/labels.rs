@@ -59,6 +59,8 @@ struct Spread {
     owner: Option<Label>,
     /// It has been through a login.
     is_claimed: bool,
+    /// It fetched a login form for a client that cannot be told from the others.
+    is_reserved: bool,
 }
 
 /// How a site treats a cookie on ordinary pages.
@@ -75,6 +77,11 @@ pub struct Visit {
     pub(super) key: Key,
     /// A checksum of the cookies that it carried.
     pub(super) cookies: i64,
+}
+
+/// For a visitor's session, when it is not known whom it was handed out for.
+fn visitor_by_value(id: Digest) -> Label {
+    Label::Visitor(Arc::new([id]))
 }
 
 /// The labels of the cookies that this process saw set.
@@ -138,13 +145,38 @@ impl Labels {
         self.spreads.get(cookie.id).is_some_and(|spread| spread.is_replayed)
     }
 
+    /// Keeps a session from being handed out, unless it has been already. Returns whether it is kept.
+    pub fn reserve(&mut self, cookie: &Cookie) -> bool {
+        let spread = self.spreads.get_or_default(cookie.id);
+        spread.is_reserved = !spread.is_replayed;
+        spread.is_reserved
+    }
+
+    /// Whether a session is [kept](Self::reserve) for the client that has it.
+    pub fn is_reserved(&mut self, cookie: &Cookie) -> bool {
+        self.spreads.get(cookie.id).is_some_and(|spread| spread.is_reserved)
+    }
+
+    /// Whether this process has neither seen the cookie set nor [recalled](Self::recall) it.
+    pub fn is_unknown(&mut self, cookie: &Cookie) -> bool {
+        self.spreads.get(cookie.id).is_none()
+    }
+
+    /// Notes whether an earlier process replayed the cookie to visitors that it could not tell apart.
+    pub fn recall(&mut self, cookie: Cookie, was_replayed: bool) {
+        self.spreads.get_or_default(cookie.id);
+        if was_replayed {
+            self.hand(Cookie { label: visitor_by_value(cookie.id), ..cookie }, &Jar::Common, true);
+        }
+    }
+
     /// A jar that was never handed a session has copied it from one that was.
     fn label_of(&mut self, cookie: &Cookie, jar: &Jar) -> Label {
         let own = self.labels.get((cookie.id, jar.number())).cloned();
         let spread = self.spreads.get(cookie.id);
         match (own, spread.filter(|spread| spread.owner.is_some() && cookie.is_identifier())) {
             (
-                Some(Label::Anonymous),
+                Some(Label::Anonymous | Label::Visitor(_)),
                 Some(Spread { is_replayed: false, is_claimed: true, owner: Some(owner), .. }),
             ) => owner.clone(),
             (Some(label), _) => label,
@@ -167,6 +199,7 @@ impl Labels {
         cookie.label = match (self.labels.get((cookie.id, jar.number())), cookie.label) {
             (None | Some(Label::Anonymous), new) | (_, new @ Label::Login(_)) => new,
             (Some(old), new) if *old == new || new == Label::Anonymous => old.clone(),
+            (Some(Label::Visitor(_)), Label::Visitor(_)) => visitor_by_value(cookie.id),
             _ => Label::Value,
         };
         self.relabel(&cookie, cookie.label.clone(), jar);

@@ -1,6 +1,6 @@
 //! Which stored replies may be replayed to a client that keeps cookies, and with which of them.
 
-use super::caller::{Cookie, Jar, Label, site_of};
+use super::caller::{Cookie, Label, site_of};
 use super::labels::{Labels, Visit};
 use super::rules::Exchange;
 use super::signs;
@@ -144,6 +144,20 @@ impl Exchange<'_> {
         set
     }
 
+    /// The anonymous sessions that `stored`, as it is served, puts into a common jar for the first time.
+    /// A cookie that the site only rotates is none.
+    pub fn sessions_spread_by(&self, labels: &mut Labels, stored: &Record) -> Vec<Cookie> {
+        if !self.has_common_jar() || !self.caller.is_visitor() {
+            return Vec::new();
+        }
+        let mut set = self.sessions_set_by(&stored.head);
+        set.retain(|cookie| {
+            !labels.is_replayed(cookie)
+                && (signs::is_session_name(&cookie.name) || !carried(stored, &cookie.name))
+        });
+        set
+    }
+
     /// How `stored` may be used, given those of its [sessions](Self::sessions_set_by) that are claimed.
     pub fn replay(&self, labels: &mut Labels, stored: &Entry, claimed: Vec<Cookie>) -> Replay {
         let (record, jar) = (&stored.record, &self.request.control.jar);
@@ -153,7 +167,7 @@ impl Exchange<'_> {
             let made_for = record.notes.get(SESSIONS).map(|ids| &ids[..]).unwrap_or_default();
             let carried = self.sessions();
             let is_foreign = !claimed.is_empty()
-                || matches!(jar, Jar::Common)
+                || self.has_common_jar()
                 || made_for != ids_of(&carried)
                 || (carried.into_iter().chain(&set))
                     .any(|cookie| cookie.is_identifier() && labels.is_shared(cookie, jar));

@@ -53,13 +53,25 @@ impl Exchange<'_> {
         }
     }
 
-    /// Whether a session that others may hold must be kept from this request. Where clients cannot
-    /// be told apart, that goes for anything that could change its state.
-    pub fn needs_own_session(&self) -> bool {
+    /// Whether the door cannot tell this client's cookies from those of its other clients.
+    pub fn has_common_jar(&self) -> bool {
+        matches!(self.request.control.jar, Jar::Common)
+    }
+
+    /// Whether an anonymous session must be kept from this request, since others may hold it. That goes
+    /// for a login form, and where clients cannot be told apart, for anything that could change its state.
+    pub fn must_leave_out(&self, labels: &mut Labels, session: &Cookie, is_known_form: bool) -> bool {
         let url = &self.request.url;
-        (!self.is_post() && signs::is_login_url(url))
-            || (matches!(self.request.control.jar, Jar::Common)
-                && (self.is_login() || signs::is_switch_url(url) || !signs::tokens_in(url).is_empty()))
+        let is_form = !self.is_post() && (is_known_form || signs::is_login_url(url));
+        match (self.has_common_jar(), is_form) {
+            // The login will need the session that its form was made for.
+            (true, true) => !labels.reserve(session),
+            (true, false) => {
+                labels.is_replayed(session)
+                    && (self.is_login() || self.is_switch() || !signs::tokens_in(url).is_empty())
+            }
+            (false, _) => is_form && labels.is_replayed(session),
+        }
     }
 
     /// Whether this reply shows that the site changed what it knows about a session: a login, a
@@ -82,7 +94,7 @@ impl Exchange<'_> {
                 && self.caller.cookie(&cookie.name).is_some()
                 && habit(cookie) == Some(Habit::Keeps)
         });
-        let is_switch = !sets_choice && signs::is_switch_url(url);
+        let is_switch = !sets_choice && self.is_switch();
         if self.is_login() {
             true
         } else if self.is_post() {
@@ -157,6 +169,9 @@ impl Exchange<'_> {
                 Some((Label::Value, old)) if old.is_identifier() => Label::Successor(Digest::of(&old.value)),
                 Some((label @ (Label::Value | Label::Successor(_) | Label::Login(_)), _)) => label.clone(),
                 _ if self.address.marks.is_empty() => Label::Anonymous,
+                _ if cookie.is_identifier() && self.caller.is_visitor() => {
+                    Label::Visitor(self.address.marks.as_slice().into())
+                }
                 _ => Label::Follower(self.address.marks.as_slice().into()),
             };
             labels.hand(cookie, &self.request.control.jar, stored.is_some());
@@ -175,6 +190,11 @@ impl Exchange<'_> {
 
     fn is_post(&self) -> bool {
         !matches!(self.request.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+    }
+
+    fn is_switch(&self) -> bool {
+        let url = &self.request.url;
+        signs::is_switch_url(url) || (self.is_post() && signs::is_personal_url(url))
     }
 
     /// Whether the cookie records a choice, by its name or by the URL that set it.
@@ -196,8 +216,17 @@ impl Exchange<'_> {
         for cookie in self.caller.cookies.iter().filter(|cookie| !signs::is_preference(&cookie.name)) {
             let is_counter =
                 !cookie.is_identifier() && labels.habit(self.request, &cookie.name) == Some(Habit::Rotates);
-            if !is_counter {
-                let was_decisive = !matches!(cookie.label, Label::Anonymous | Label::Follower(_));
+            // Others hold it too, and one label is all that they have between them. So it is nobody's
+            // from now on; only a replayed login that keeps its session has nothing else to go by.
+            let is_given_up = self.has_common_jar()
+                && cookie.is_anonymous_session()
+                && labels.is_replayed(cookie)
+                && (!is_replayed || set.iter().any(|new| new.name == cookie.name));
+            if is_given_up {
+                labels.claim(cookie, cookie.label.clone(), jar);
+            } else if !is_counter {
+                let was_decisive =
+                    !matches!(cookie.label, Label::Anonymous | Label::Follower(_) | Label::Visitor(_));
                 labels.claim(cookie, label(cookie, was_decisive), jar);
             }
         }

@@ -136,6 +136,25 @@ pub(super) fn is_switch_url(url: &Url) -> bool {
     words(text).any(begins_with_preference) || has_word(text, &["switch", "set", "settings", "change"])
 }
 
+/// Whether a POST to this address makes a session somebody's own, without any password.
+pub(super) fn is_personal_url(url: &Url) -> bool {
+    const WORDS: &[&str] = &[
+        "cart",
+        "addtocart",
+        "basket",
+        "checkout",
+        "wishlist",
+        "register",
+        "signup",
+        "verify",
+        "otp",
+        "totp",
+        "2fa",
+        "mfa",
+    ];
+    has_word(url.path(), WORDS)
+}
+
 /// Whether a URL spells out the value that it sets. A number has to come under the cookie's name,
 /// or every page number would match a counter.
 pub(super) fn holds(url: &Url, name: &str, value: &[u8]) -> bool {

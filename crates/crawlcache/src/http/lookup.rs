@@ -83,6 +83,7 @@ impl Cache {
     pub fn poll(&self, request: &Request, waited: Option<Wait>) -> Step {
         let engine = &self.engine;
         engine.keep_ticking();
+        engine.recall_sessions(request);
         let mut found = engine.consider(request, Read::SERVE);
         let mut stripped = None;
         if !matches!(found.decision.action, Action::Serve | Action::Fail) {

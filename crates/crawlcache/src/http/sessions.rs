@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use crawlcache_core::identity::{self, Caller, Cookie, Exchange, Labels, Replay};
+use crawlcache_core::identity::{self, Caller, Cookie, Exchange, Jar, Labels, Replay};
 use crawlcache_core::{Address, Entry, Head, Headers, Key, KeyPart, Layer, Record, Request, cookies};
 
 use crate::engine::Engine;
@@ -23,13 +23,14 @@ pub(crate) struct Asker {
     logins: u64,
 }
 
-/// Claims are of no host, so that removing one host's entries leaves its neighbours' cookies claimed.
-fn claim_address(cookie: &Cookie) -> Address {
-    Address::new(
-        "",
-        "cookie:".into(),
-        vec![KeyPart { name: "cookie".into(), value: format!("#{}", cookie.id) }],
-    )
+/// A login has made the cookie its own.
+const CLAIMED: &str = "cookie:";
+/// The cookie was replayed to clients that cannot be told apart, and that may outlast this process.
+const SPREAD: &str = "spread:";
+
+/// Marks are of no host, so that removing one host's entries leaves its neighbours' cookies claimed.
+fn mark_address(mark: &str, cookie: &Cookie) -> Address {
+    Address::new("", mark.into(), vec![KeyPart { name: "cookie".into(), value: format!("#{}", cookie.id) }])
 }
 
 impl Engine {
@@ -44,13 +45,29 @@ impl Engine {
         Exchange { keyer: &self.keyer, request, caller: &asker.caller, address: &asker.address }
     }
 
+    /// Learns which of a request's sessions an earlier process has handed to several clients.
+    pub(super) fn recall_sessions(&self, request: &Request) {
+        if !matches!(request.control.jar, Jar::Common) || request.headers.get("cookie").is_none() {
+            return;
+        }
+        for cookie in self.keyer.caller(request).cookies.into_iter().filter(Cookie::is_identifier) {
+            if self.with_labels(|labels| labels.is_unknown(&cookie))
+                && let Some(is_spread) = self.has_mark(SPREAD, &cookie)
+            {
+                self.with_labels(|labels| labels.recall(cookie, is_spread));
+            }
+        }
+    }
+
     /// How a stored reply may be used for this request.
     pub(super) fn replay(&self, exchange: Exchange<'_>, stored: &Entry) -> Replay {
         if !self.settings.policy.fetches_logins() {
             return Replay::default();
         }
         let mut claimed = exchange.sessions_set_by(&stored.record.head);
-        claimed.retain(|cookie| self.is_claimed(cookie).unwrap_or(true));
+        claimed.retain(|cookie| {
+            self.with_labels(|labels| labels.is_reserved(cookie)) || self.is_claimed(cookie).unwrap_or(true)
+        });
         self.with_labels(|labels| exchange.replay(labels, stored, claimed))
     }
 
@@ -58,11 +75,10 @@ impl Engine {
     /// logged in with, and on the way to a login form those that someone else may hold.
     pub(super) fn without_foreign_sessions(&self, exchange: Exchange<'_>, is_form: bool) -> Option<Request> {
         let request = exchange.request;
-        let is_form = || (is_form && request.method == "GET") || exchange.needs_own_session();
         let is_foreign = |cookie: &&Cookie| {
             cookie.is_anonymous_session()
                 && (self.is_claimed(cookie).unwrap_or(false)
-                    || (self.with_labels(|labels| labels.is_replayed(cookie)) && is_form()))
+                    || self.with_labels(|labels| exchange.must_leave_out(labels, cookie, is_form)))
         };
         let foreign: Vec<&Cookie> = exchange.caller.cookies.iter().filter(is_foreign).collect();
         (!foreign.is_empty()).then(|| {
@@ -92,7 +108,15 @@ impl Engine {
         head: &Head,
         stored: Option<&Record>,
     ) -> bool {
-        let changes_state = self.with_labels(|labels| exchange.observe(labels, head, stored));
+        let (spread, changes_state) = self.with_labels(|labels| {
+            let spread = stored.map(|record| exchange.sessions_spread_by(labels, record));
+            (spread.unwrap_or_default(), exchange.observe(labels, head, stored))
+        });
+        for cookie in spread.iter().filter(|_| self.is_recording()) {
+            if self.has_mark(SPREAD, cookie) != Some(true) {
+                self.mark(SPREAD, cookie);
+            }
+        }
         if changes_state {
             self.claim(exchange);
         }
@@ -131,7 +155,11 @@ impl Engine {
         if self.with_labels(|labels| labels.is_claimed(cookie)) {
             return Some(true);
         }
-        match self.read(&claim_address(cookie).key, Read::INSPECT_RECORD) {
+        self.has_mark(CLAIMED, cookie)
+    }
+
+    fn has_mark(&self, mark: &str, cookie: &Cookie) -> Option<bool> {
+        match self.read(&mark_address(mark, cookie).key, Read::INSPECT_RECORD) {
             Ok(claim) => Some(claim.is_some()),
             Err(crate::Error::DamagedEntry(_)) => Some(true),
             Err(_) => None,
@@ -142,10 +170,14 @@ impl Engine {
         for cookie in
             exchange.caller.cookies.iter().filter(|cookie| cookie.is_identifier() && self.is_recording())
         {
-            let head = Head::new(204, Headers::default());
-            let entry = Entry::new(Layer::Claim, &claim_address(cookie), head, Bytes::new(), self.now());
-            self.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+            self.mark(CLAIMED, cookie);
         }
+    }
+
+    fn mark(self: &Arc<Self>, mark: &str, cookie: &Cookie) {
+        let head = Head::new(204, Headers::default());
+        let entry = Entry::new(Layer::Claim, &mark_address(mark, cookie), head, Bytes::new(), self.now());
+        self.submit(Job::ready(Change::Put(Arc::new(entry)), None));
     }
 
     fn mark_form_of(self: &Arc<Self>, login: &Request) {
