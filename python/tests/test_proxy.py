@@ -20,6 +20,7 @@ import requests
 from certificates import SecureOrigin
 from origin import Answer, closed_port
 from proxies import Proxy
+from shop import PASSWORD, Shop
 
 import crawlcache
 
@@ -348,6 +349,63 @@ def test_a_reply_kept_in_memory_follows_the_store(origin, start, tmp_path):
     assert crawlcache.Cache(tmp_path / "cache").remove(origin()) == 1
     time.sleep(1)
     assert get(proxy, origin()).text == pages[2]
+
+
+@pytest.mark.parametrize("renews", [False, True], ids=["same id", "new id"])
+def test_clients_that_outlast_the_proxy_are_still_kept_apart(origin, start, renews):
+    def page(user, path, **options):
+        reply = get(proxy, origin(path), cookies=user, allow_redirects=False, **options)
+        user.update(reply.cookies)
+        return reply.text
+
+    origin.answer, proxy = Shop(renews_id_at_login=renews), start()
+    ann, other = {}, {}
+    assert (page(ann, "/"), ann) == (page(other, "/"), other)
+    proxy.flush()
+    proxy = start()
+    form = {"user": "ann", "password": PASSWORD, "csrf": page(ann, "/login").split('"')[-2]}
+    page(ann, "/login", method="POST", data=form)
+    assert ("for ann" in page(ann, "/me"), "for None" in page(other, "/me")) == (True, True)
+
+
+def test_a_connection_that_logged_in_serves_nobody_else(start):
+    def remember(client, reader):
+        user = b"nobody"
+        while client.recv(1, socket.MSG_PEEK):
+            user = b"  ann " if "Negotiate" in read_head(reader) else user
+            client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\n" + user)
+
+    with serve(remember) as server:
+        proxy, url = start(), f"http://127.0.0.1:{server.server_address[1]}/"
+        pages = [get(proxy, url, headers=each).text for each in [{"Authorization": "Negotiate YQ=="}, {}]]
+        server.shutdown()
+    assert pages == ["  ann ", "nobody"]
+
+
+def test_empty_lines_before_a_request_do_not_stand_for_it(origin, start):
+    proxy = start()
+    for path in ["/a", "/b"]:
+        get(proxy, origin(path))
+    with connect(proxy) as client, client.makefile("rb") as reader:
+        for path in ["/a", "/b"]:
+            client.sendall(b"\r\n\r\n")
+            time.sleep(0.1)
+            client.sendall(f"GET {origin(path)} HTTP/1.1\r\n\r\n".encode())
+            assert ("; hit" in read_head(reader), reader.read(6)) == (True, f"GET {path}".encode())
+
+
+def test_two_clients_follow_one_event_stream(origin, start):
+    def events():
+        while not ended.wait(0.05):
+            yield b"data: 1\n\n"
+
+    ended, proxy = threading.Event(), start()
+    origin.answer = lambda seen: Answer(events(), type="text/event-stream")
+    try:
+        streams = [get(proxy, origin(), stream=True) for _ in range(2)]
+        assert [next(each.iter_lines()) for each in streams] == [b"data: 1"] * 2
+    finally:
+        ended.set()
 
 
 def test_a_thousand_connections_and_an_endless_body(origin, start):

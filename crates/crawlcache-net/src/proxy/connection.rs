@@ -76,7 +76,9 @@ async fn requests(shared: &Arc<Shared>, wire: &mut Wire, route: &Route, mut key:
         } else if head.method == "CONNECT" {
             return Ok(End::Connect(head));
         }
-        let is_alone = wire.unread.is_empty() && key.ends_with(b"\r\n\r\n");
+        // Empty lines may come before a request, and say nothing about it.
+        let is_alone =
+            wire.unread.is_empty() && key[context_length..].trim_ascii_start().ends_with(b"\r\n\r\n");
         let mut incoming = match Incoming::read(head, route, wire).await {
             Ok(incoming) => incoming,
             Err(error) => return Ok(End::Refused(Fault::of_client(&error))),

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use crawlcache::{Fetch, Head, Hit, Lookup, Reason};
+use crawlcache::{Fetch, Head, Headers, Hit, Lookup, Reason};
 use crawlcache_core::standard::strip_hop_by_hop;
 use futures_util::FutureExt;
 
@@ -50,7 +50,8 @@ pub(super) async fn forward(
     }
     let is_reusable = persists(head.version == "HTTP/1.1", &head.headers)
         && rest != Framing::UntilClose
-        && incoming.rest == Framing::ENDED;
+        && incoming.rest == Framing::ENDED
+        && !logs_connection_in(&incoming.request.headers);
     if head.headers.get("transfer-encoding").is_some() {
         head.headers.remove("content-length");
     }
@@ -106,6 +107,12 @@ pub(super) async fn forward(
         shared.upstream.keep(&incoming.request.url, origin);
     }
     client.send(&out).await
+}
+
+/// After these schemes the origin takes whoever uses the connection for that user (RFC 4559 §6).
+fn logs_connection_in(request: &Headers) -> bool {
+    let scheme = request.text("authorization").and_then(|value| value.split(' ').next()).unwrap_or_default();
+    ["ntlm", "negotiate"].iter().any(|each| scheme.eq_ignore_ascii_case(each))
 }
 
 /// Refreshes an entry that was served stale, for nobody in particular.

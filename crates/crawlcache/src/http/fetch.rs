@@ -14,6 +14,8 @@ use crate::flights::Flight;
 use crate::store::Change;
 use crate::writer::Job;
 
+const LIVE_TYPES: [&str; 2] = ["text/event-stream", "multipart/x-mixed-replace"];
+
 /// The task of asking the origin. Other callers with the same key wait until it is done or dropped.
 ///
 /// 1. Send the request, with the [`Self::amendments`] to its headers.
@@ -141,6 +143,8 @@ impl Fetch {
                         .withdraw_redirects(&self.found.address.url, refusal == Refusal::Challenge);
                 }
             }
+            // Whoever waited for the end of a live stream would miss it.
+            _ if LIVE_TYPES.contains(&head.media_type().essence().as_str()) => self.flight = None,
             _ => self.progressed(),
         }
         None
