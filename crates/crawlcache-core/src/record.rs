@@ -245,10 +245,10 @@ fn seal(pieces: &[&[u8]]) -> Vec<u8> {
 fn unseal(sealed: &[u8]) -> Result<&[u8], Damage> {
     match sealed.split_first_chunk::<SEAL_SIZE>() {
         None => Err(Damage::Malformed),
-        Some(([VERSION, checksum @ ..], content)) if *checksum == xxh3_64(content).to_le_bytes() => {
-            Ok(content)
+        Some(([_, checksum @ ..], content)) if *checksum != xxh3_64(content).to_le_bytes() => {
+            Err(Damage::Checksum)
         }
-        Some(([VERSION, ..], _)) => Err(Damage::Checksum),
+        Some(([VERSION, ..], content)) => Ok(content),
         Some(([version, ..], _)) => Err(Damage::Version(*version)),
     }
 }

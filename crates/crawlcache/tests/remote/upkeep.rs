@@ -57,6 +57,19 @@ fn sweeps_go_on_where_the_last_one_stopped(kind: &str) {
     assert_eq!(visit(&cache, 20..60), 40);
 }
 
+#[test]
+fn a_newer_releases_entry_is_a_miss_that_upkeep_leaves_alone() {
+    let server = Server::start("Redis");
+    let cache = open(&server.direct("a"));
+    visit(&cache, 0..1);
+    let name = format!("a:crawlcache:{}", cache.stored(&get("/0")).unwrap().record.key);
+    server.ask(0, &format!("SETRANGE {name} 0 Z"));
+    assert!(cache.stored(&get("/0")).is_none());
+    assert_eq!(cache.collect_garbage(true).unwrap().damaged, 0);
+    assert_eq!(cache.sweep(SystemTime::now(), 100).unwrap(), 0);
+    assert!(server.ask(0, &format!("GETRANGE {name} 0 0")).contains('Z'));
+}
+
 on_every_service! {
     commands_see_and_remove_only_their_own_cache
     the_counts_of_all_runs_add_up

@@ -80,8 +80,9 @@ impl RemoteStore {
                         Err(Damaged { key, url: entry.record.url, damage: Damage::Checksum })
                     }
                     Some(Ok(entry)) => Ok(entry.record),
+                    // A newer release that shares the store must not lose its entries to our sweeps.
+                    Some(Err(Damage::Version(_))) | None => continue,
                     Some(Err(damage)) => Err(Damaged { key, url: String::new(), damage }),
-                    None => continue,
                 };
                 each(listed, size);
             }
