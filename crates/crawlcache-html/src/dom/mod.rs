@@ -3,8 +3,10 @@
 
 mod build;
 mod css;
+mod dialect;
 mod inert;
 mod masks;
+mod roles;
 mod tags;
 mod template;
 mod text;
@@ -15,7 +17,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use self::css::Css;
-pub(crate) use self::css::quoted;
+pub(crate) use self::css::{quoted, split_outside_brackets};
 pub(crate) use self::masks::{mask, unmasked};
 pub(crate) use self::tags::Tag;
 pub use self::template::dom_skeleton_hash;

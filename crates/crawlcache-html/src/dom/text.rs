@@ -95,8 +95,10 @@ impl<'d> Node<'d> {
         let may_be = |first: &u8| {
             !first.is_ascii_alphanumeric() || starts_masked(label) || label.as_bytes().first() == Some(first)
         };
-        let singular =
-            |text: &str| text.strip_suffix("s:").map_or_else(|| text.to_owned(), |stem| format!("{stem}:"));
+        let singular = |text: &str| match text.strip_suffix("s:") {
+            Some(stem) => format!("{stem}:"),
+            None => text.strip_suffix('s').filter(|stem| stem.len() > 3).unwrap_or(text).to_owned(),
+        };
         self.is_text()
             && source.len() < label.len() + 1000
             && source.first().is_some_and(may_be)
@@ -116,15 +118,6 @@ impl<'d> Node<'d> {
         let hides =
             |style: Cow<'_, str>| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
         self.attribute("hidden").is_some() || self.attribute("style").is_some_and(hides)
-    }
-
-    /// Whether it is marked as no longer true, as a price before a sale is.
-    pub(crate) fn is_struck_out(self) -> bool {
-        let says_so = |class: Cow<'_, str>| {
-            class.split([' ', '-', '_']).any(|word| matches!(word, "old" | "was" | "strike" | "through"))
-        };
-        ["del", "s", "strike"].map(super::Tag::of).contains(&self.tag())
-            || self.attribute("class").is_some_and(says_so)
     }
 
     /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.

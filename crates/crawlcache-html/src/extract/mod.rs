@@ -12,6 +12,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod amount;
 mod columns;
 mod date;
 mod json;
@@ -26,6 +27,7 @@ mod step;
 mod value;
 mod vote;
 
+pub(crate) use self::amount::amount_text;
 pub use self::columns::read_columns;
 pub(crate) use self::json::json_text;
 pub use self::page::Page;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{FieldSelectors, Page, Record, Schema, Scope, Selector, SelectorSet};
+use super::{Field, FieldSelectors, Page, Record, Schema, Scope, Selector, SelectorSet};
 
 /// What a set found on a page.
 #[derive(Debug, Clone, PartialEq)]
@@ -63,7 +63,7 @@ fn is_there(value: &Value) -> bool {
 impl SelectorSet {
     /// The page's records. With `careful`, every check and fallback is run, to raise doubts.
     pub fn read(&self, schema: &Schema, page: &Page<'_>, careful: bool) -> Result<Reading, Refusal> {
-        if !self.recognises(page) {
+        if !self.recognises(schema, page) {
             return Err(Refusal::OtherTemplate);
         }
         let unseen = FieldSelectors::default();
@@ -100,11 +100,20 @@ impl SelectorSet {
         if records.is_empty() { Err(Refusal::NoRecords) } else { Ok(Reading { records, doubt }) }
     }
 
-    /// Whether the page has most of the landmarks.
-    pub fn recognises(&self, page: &Page<'_>) -> bool {
-        let needed = (self.landmarks.len() / 2 + 1).min(self.landmarks.len());
-        let present = self.landmarks.iter().filter(|landmark| !landmark.elements(page.whole(), 1).is_empty());
-        present.take(needed).count() == needed
+    /// Whether the page has most of the landmarks, and enough of the content. The fewer fields a
+    /// page must have, the less they say about its template, and the more content it takes.
+    pub fn recognises(&self, schema: &Schema, page: &Page<'_>) -> bool {
+        let has = |selectors: &[Selector], needed: usize| {
+            let present = selectors.iter().filter(|each| !each.elements(page.whole(), 1).is_empty());
+            present.take(needed).count() == needed.min(selectors.len())
+        };
+        let is_needed =
+            |field: &&Field| !field.is_optional && self.fields.get(&field.name).is_some_and(|it| it.required);
+        let content = match schema.fields().iter().filter(is_needed).count() {
+            ..3 => (self.content.len() * 2).div_ceil(5),
+            _ => self.content.len() / 5,
+        };
+        has(&self.landmarks, self.landmarks.len() / 2 + 1) && has(&self.content, content)
     }
 
     pub(crate) fn scopes<'p>(&self, page: &'p Page<'p>) -> Vec<Scope<'p>> {

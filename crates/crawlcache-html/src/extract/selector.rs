@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::json::{follow, json_text};
 use super::step::{CUTS, Step, call};
 use super::{Scope, Spelling, is_link_attribute};
-use crate::dom::{Tag, XPath, tidy};
+use crate::dom::{Tag, XPath, split_outside_brackets, tidy};
 use crate::{Css, Error, Node};
 
 /// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
@@ -136,27 +136,6 @@ impl Part {
         })?;
         Ok(Self { source, steps })
     }
-}
-
-fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let (mut pieces, mut start, mut depth, mut quote) = (Vec::new(), 0, 0, None);
-    let mut characters = text.char_indices();
-    while let Some((at, character)) = characters.next() {
-        match (character, quote) {
-            ('\\', _) => drop(characters.next()),
-            ('"' | '\'', None) => quote = Some(character),
-            (_, Some(open)) => quote = quote.filter(|_| open != character),
-            ('(' | '[', _) => depth += 1,
-            (')' | ']', _) => depth -= 1,
-            _ if depth == 0 && at >= start && text[at..].starts_with(separator) => {
-                pieces.push(&text[start..at]);
-                start = at + separator.len();
-            }
-            _ => {}
-        }
-    }
-    pieces.push(&text[start..]);
-    pieces
 }
 
 impl Read {

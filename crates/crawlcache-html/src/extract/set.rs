@@ -19,6 +19,9 @@ pub struct SelectorSet {
     /// Elements of the template. A page with half of them or fewer is of another one.
     #[serde(default)]
     pub landmarks: Vec<Selector>,
+    /// Elements of the template's content, which the site's other pages in the same frame lack.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub content: Vec<Selector>,
 }
 
 /// How to read one field. In JSON, a selector or a list of fallbacks may stand for the whole.
@@ -38,6 +41,9 @@ pub struct FieldSelectors {
     pub shape: Option<String>,
     /// A page without it is refused, unless the schema makes it optional.
     pub required: bool,
+    /// What is found among related items and comments does not count.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skip_related: bool,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +57,8 @@ struct WrittenInFull {
     checks: Vec<Selector>,
     shape: Option<String>,
     required: Option<bool>,
+    #[serde(default)]
+    skip_related: bool,
 }
 
 impl TryFrom<Value> for FieldSelectors {
@@ -62,8 +70,9 @@ impl TryFrom<Value> for FieldSelectors {
             Value::Array(_) => serde_json::json!({ "fallbacks": written }),
             _ => serde_json::json!({ "selectors": [written] }),
         };
-        let WrittenInFull { selectors, fallbacks, checks, shape, required } = serde_json::from_value(full)?;
-        Ok(Self { selectors, fallbacks, checks, shape, required: required.unwrap_or(true) })
+        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related } =
+            serde_json::from_value(full)?;
+        Ok(Self { selectors, fallbacks, checks, shape, required: required.unwrap_or(true), skip_related })
     }
 }
 

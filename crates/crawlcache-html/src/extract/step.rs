@@ -15,12 +15,13 @@ pub(super) enum Step {
 
 pub(super) type Cut = for<'a> fn(&'a str, &str) -> Option<&'a str>;
 
-pub(super) const CUTS: [(&str, Cut); 5] = [
+pub(super) const CUTS: [(&str, Cut); 6] = [
     ("after", |text, mark| Some(text.split_once(mark)?.1)),
     ("after-last", |text, mark| Some(text.rsplit_once(mark)?.1)),
     ("before", |text, mark| Some(text.split_once(mark)?.0)),
     ("before-last", |text, mark| Some(text.rsplit_once(mark)?.0)),
     ("until", |text, mark| text.split(mark).next()),
+    ("until-last", |text, mark| Some(text.rsplit_once(mark).map_or(text, |(before, _)| before))),
 ];
 
 /// `name`, or `name(argument)`, where the argument may be a CSS string.

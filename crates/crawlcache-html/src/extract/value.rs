@@ -7,6 +7,13 @@ use serde_json::Value;
 use super::{Page, date, number};
 use crate::excerpt;
 
+/// Folded, in the languages that dates are read in.
+const YES: &str = "true yes instock available ja oui si sim auflager lieferbar sofortlieferbar verfugbar enstock \
+    disponible disponibile disponivel emestoque opvoorraad";
+const NO: &str = "false no outofstock notinstock unavailable notavailable soldout nein non nao nee ausverkauft \
+    nichtauflager nichtlieferbar nichtverfugbar rupturedestock enrupturedestock epuise indisponible agotado \
+    nodisponible esaurito nondisponibile esgotado indisponivel uitverkocht nietopvoorraad";
+
 /// The type of a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -127,10 +134,20 @@ impl Kind {
     }
 }
 
+/// By the first clause, less a count: `In stock (7 available)`, `Only 3 left in stock.`
 fn truth(text: &str) -> Option<bool> {
-    match &*fold(text.rsplit("schema.org/").next()?) {
-        "true" | "yes" | "instock" | "available" => Some(true),
-        "false" | "no" | "outofstock" | "unavailable" | "notavailable" | "soldout" => Some(false),
+    let clause = text.rsplit("schema.org/").next()?.split(['(', ',', '!', '–', '—']).next()?;
+    let clause = clause.split(". ").next()?.split(" - ").next()?;
+    let (counts, words): (Vec<_>, Vec<_>) =
+        clause.split(' ').map(fold).partition(|word| word.parse::<u32>().is_ok());
+    let is_filler =
+        |word: &String| matches!(&**word, "only" | "left" | "currently" | "temporarily" | "items");
+    let said: String = words.into_iter().filter(|word| !is_filler(word)).collect();
+    let is_among = |phrases: &str| phrases.split_whitespace().any(|phrase| phrase == said);
+    match &counts[..] {
+        [count] if matches!(&*said, "instock" | "available") => Some(count != "0"),
+        [] if is_among(YES) => Some(true),
+        [] if is_among(NO) => Some(false),
         _ => None,
     }
 }

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use super::amount::as_amounts;
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 use crate::Node;
-use crate::dom::{Lines, Tag};
+use crate::dom::Tag;
 
 /// A value, and the places that gave it.
 struct Opinion<'p> {
@@ -20,6 +21,7 @@ fn overlap(one: Node<'_>, other: Node<'_>) -> bool {
 struct Vote<'p> {
     field: &'p Field,
     scope: Scope<'p>,
+    skips_related: bool,
     opinions: Vec<Opinion<'p>>,
     unclear: Option<String>,
 }
@@ -27,7 +29,8 @@ struct Vote<'p> {
 impl Vote<'_> {
     /// Returns whether the selector had an opinion.
     fn hear(&mut self, selector: &Selector) -> bool {
-        let found = selector.find(self.scope);
+        let mut found = selector.find(self.scope);
+        found.retain(|each| !(self.skips_related && each.node.is_among_related()));
         let read = self.field.value_of(&found, self.scope.page);
         let Some(value) = read.map_err(|why| _ = self.unclear.get_or_insert(why)).ok().flatten() else {
             return false;
@@ -89,7 +92,8 @@ impl FieldSelectors {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
             self.shape.as_ref().is_none_or(|usual| texts.all(|text| shape(text) == *usual))
         };
-        let mut vote = Vote { field, scope, opinions: Vec::new(), unclear: None };
+        let mut vote =
+            Vote { field, scope, skips_related: self.skip_related, opinions: Vec::new(), unclear: None };
         let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
         let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
         let has_opinion = heard.contains(&true) || fallbacks.any(|selector| vote.hear(selector));
@@ -141,28 +145,22 @@ pub(crate) fn are_alike(field: &Field, one: &Value, other: &Value) -> bool {
     }
 }
 
-/// The finds without a former price, if they have both one and something else.
-fn less_struck_out<'p>(found: &[Found<'p>]) -> Option<Vec<Found<'p>>> {
-    let is_single = |only: &Found<'_>| only.node.ids().len() <= 2;
-    if matches!(found, [only] if is_single(only)) {
-        return None;
-    }
-    let standing = |each: &Found<'p>| {
-        let mut line = Lines::new(' ');
-        each.node.write(&mut line, |inner, _| !inner.is_struck_out());
-        let is_whole = each.text == each.node.text();
-        Found { text: if is_whole { line.text } else { each.text.clone() }, ..*each }
-    };
-    let left =
-        found.iter().filter(|each| !each.node.lineage().take(4).any(Node::is_struck_out)).map(standing);
-    Some(left.collect::<Vec<_>>()).filter(|left| left.iter().any(|each| each.text.contains(char::is_numeric)))
+/// The items of the one element that was found, if it holds a bulleted list and nothing else.
+fn bullets<'p>(found: &[Found<'p>]) -> Option<Vec<Found<'p>>> {
+    let [only] = found else { return None };
+    let items = only.node.document().tagged(Tag::of("li"), only.node.ids());
+    let items: Vec<_> = items.map(|node| Found { node, text: node.text(), ..*only }).collect();
+    let texts: Vec<&str> = items.iter().map(|item| &*item.text).collect();
+    (texts.join(" ") == only.text).then_some(items)
 }
 
 impl Field {
     /// What one selector's finds make of this field. An error says why that is unclear.
     pub(crate) fn value_of(&self, found: &[Found<'_>], page: &Page<'_>) -> Result<Option<Value>, String> {
-        let unstruck = (self.kind == Kind::Number && !self.is_list).then(|| less_struck_out(found)).flatten();
-        let values = unstruck
+        let bullets = self.is_list.then(|| bullets(found)).flatten();
+        let found = bullets.as_deref().unwrap_or(found);
+        let amounts = matches!(self.kind, Kind::Number | Kind::Integer).then(|| as_amounts(found, self));
+        let values = amounts
             .as_deref()
             .unwrap_or(found)
             .iter()

@@ -43,6 +43,8 @@ pub(super) struct FieldEvidence {
     without: Lessons,
     /// The shapes of its values, up to two; an empty one for a value that has no telling shape.
     shapes: Vec<String>,
+    /// Whether an example's value was in what looks like a box of related items.
+    pub(super) is_among_related: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -298,6 +300,7 @@ impl FieldEvidence {
             checks: compile(&checks),
             shape: self.shapes.first().filter(|shape| self.shapes.len() == 1 && !shape.is_empty()).cloned(),
             required: self.without == 0,
+            skip_related: false,
         }
     }
 }

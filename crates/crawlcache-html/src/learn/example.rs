@@ -44,7 +44,12 @@ impl<'p> Example<'p> {
         let given = items(given);
         let mut faults = Vec::new();
         for (index, record) in given.iter().enumerate().take(MOST_RECORDS) {
-            match example.locate_record(record, trust) {
+            let believe = |record: Vec<Vec<Wanted>>| {
+                let suspicion =
+                    (trust == Trust::Partial).then(|| example.suspicion(&record, given.len() == 1));
+                suspicion.flatten().map_or(Ok(record), Err)
+            };
+            match example.locate_record(record, trust).and_then(believe) {
                 Ok(record) if record.iter().all(Vec::is_empty) => {}
                 Ok(record) => example.records.push(record),
                 Err(why) if given.len() > 1 => faults.push(format!("record {}: {why}", index + 1)),

@@ -19,6 +19,24 @@ pub(super) struct Label<'p> {
     cost: Cost,
 }
 
+impl Example<'_> {
+    /// CSS for an element in a table's cell, by the heading of its column.
+    pub(super) fn by_column(&self, element: Node<'_>, scope: Scope<'_>, subject: &Subject) -> Option<Path> {
+        let chain: Vec<_> = element.lineage().take(4).take_while(|node| scope.node.contains(*node)).collect();
+        let (depth, heading) =
+            chain.iter().enumerate().find_map(|(at, it)| Some((at, it.column_heading()?.text())))?;
+        let inner = descent(&chain[..depth], &tag_name(element), |_| false);
+        let text =
+            format!("{}:under({}){inner}", tag_name(chain[depth]), quoted(&subject.masked(&heading, true)));
+        let cost = 18 + 3 * depth as Cost - subject.hint(&heading);
+        (heading.chars().count() <= LONGEST_LABEL && !self.is_value(&heading)).then_some(Path {
+            text,
+            cost,
+            family: Family::Labelled,
+        })
+    }
+}
+
 impl<'p> Label<'p> {
     /// The text before `value`, if it looks like a label.
     pub(super) fn before(

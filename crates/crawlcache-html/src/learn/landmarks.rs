@@ -39,7 +39,7 @@ impl<'p> Example<'p> {
                 .and_then(|node| node.lineage().find(|each| each.is_element()));
             if field.is_optional || !selectors.required { &mut may_go } else { &mut values }.extend(node);
         }
-        let heading = self.page.document().tagged(Tag::of("h1"), self.page.whole().node.ids()).next();
+        let heading = self.first("h1");
         let starts: Vec<Node<'_>> =
             match scope.node.lineage().skip(1).find(|list| scopes.iter().all(|it| list.contains(it.node))) {
                 // A list's cards come again on other templates, as related items.
@@ -60,9 +60,7 @@ impl<'p> Example<'p> {
         };
         let is_of_template =
             |node: &Node<'_>| is_in_body(node) && node.tag() != Tag::BODY && !may_go.contains(node);
-        let title = self.page.document().tagged(Tag::of("title"), self.page.whole().node.ids()).next();
-        let mut topic: Vec<String> = heading.iter().chain(&title).flat_map(|it| words(&it.text())).collect();
-        topic.retain(|word| word.len() > 2 && !Subject::default().knows(word));
+        let topic = self.topic();
         let describe = |element| describe(element, &topic);
         let mut described: Vec<(bool, String)> =
             (0..LEVELS).flat_map(with_neighbours).filter(is_of_template).map(describe).collect();
@@ -77,10 +75,21 @@ impl<'p> Example<'p> {
         }
         landmarks
     }
+
+    pub(super) fn first(&self, tag: &str) -> Option<Node<'p>> {
+        self.page.document().tagged(Tag::of(tag), self.page.whole().node.ids()).next()
+    }
+
+    /// The words that this page's heading and title have of their own.
+    pub(super) fn topic(&self) -> Vec<String> {
+        let titles = ["h1", "title"].into_iter().filter_map(|tag| self.first(tag));
+        let own = |word: &String| word.len() > 2 && !Subject::default().knows(word);
+        titles.flat_map(|title| words(&title.text())).filter(own).collect()
+    }
 }
 
 /// `parent > element`, with one more level if neither has a name; and whether one has.
-fn describe(element: Node<'_>, topic: &[String]) -> (bool, String) {
+pub(super) fn describe(element: Node<'_>, topic: &[String]) -> (bool, String) {
     let mut names: Vec<_> =
         element.lineage().take(3).filter(|it| it.is_element()).map(|it| lasting_name(it, topic)).collect();
     let is_named = names.iter().take(2).any(|name| name.cost < NAMELESS);
@@ -89,12 +98,15 @@ fn describe(element: Node<'_>, topic: &[String]) -> (bool, String) {
 }
 
 /// An id is often the page's own, above all one with a word of its title, so a class is the better sign.
-fn lasting_name(element: Node<'_>, topic: &[String]) -> Name {
+pub(super) fn lasting_name(element: Node<'_>, topic: &[String]) -> Name {
     let mut names = Subject::default().names(element);
     let is_id = |name: &Name| name.css.contains('#');
     let has_better = names.iter().any(|name| !is_id(name) && name.cost <= TELLING);
-    let is_topical =
-        words(&element.attribute("id").unwrap_or_default()).iter().any(|word| topic.contains(word));
+    // Numbered ids, and those that links into the text lead to, change from page to page too.
+    let id = element.attribute("id").unwrap_or_default();
+    let is_topical = id.contains(char::is_numeric)
+        || matches!(&*element.name(), "section" | "a" | "dt" | "h2" | "h3" | "h4")
+        || words(&id).iter().any(|word| topic.contains(word));
     let index = names.iter().position(|name| !(is_id(name) && (has_better || is_topical)));
     names.swap_remove(index.unwrap_or(0))
 }

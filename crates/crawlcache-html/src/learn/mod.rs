@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod content;
 mod evidence;
 mod example;
 mod labels;
@@ -27,6 +28,7 @@ mod paths;
 mod propose;
 mod records;
 mod sources;
+mod suspicion;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -36,7 +38,7 @@ use serde::{Deserialize, Serialize};
 use self::evidence::{FieldEvidence, Lesson, Lessons};
 pub use self::example::{Example, Trust};
 use crate::Error;
-use crate::extract::SelectorSet;
+use crate::extract::{Selector, SelectorSet};
 
 /// How fragile a selector is. An `itemprop` costs 10, a class 20, and counting siblings 30 more.
 type Cost = i32;
@@ -120,9 +122,20 @@ impl Example<'_> {
                 .collect();
             let known = evidence.fields.entry(field.name.clone()).or_default();
             known.learn(self, field, &lessons, page_id)?;
-            set.fields.insert(field.name.clone(), known.choose());
+            let mut selectors = known.choose();
+            let is_related = |selector: &Selector| {
+                selector.find(scopes[0]).first().is_some_and(|found| found.node.is_among_related())
+            };
+            known.is_among_related |=
+                selectors.selectors.iter().take(1).chain(&selectors.fallbacks).any(is_related);
+            selectors.skip_related = set.records.is_none() && !known.is_among_related;
+            set.fields.insert(field.name.clone(), selectors);
         }
         set.landmarks = self.landmarks(&set, &scopes);
+        if evidence.pages() == 1 && set.records.is_none() {
+            set.content = self.content(&set);
+        }
+        set.content.retain(|each| !each.elements(self.page.whole(), 1).is_empty());
         Ok((set, evidence))
     }
 }

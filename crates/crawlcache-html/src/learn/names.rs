@@ -25,6 +25,7 @@ const TELLING: [(&str, Cost); 13] = [
 const LOOKS: &str = "active align big bold bg border btn center clear clearfix col current d even first flex float font \
     grid h has hidden hide is large last left m mb ml mr mt mx my odd open p pb pl pr pt pull px py right row selected \
     small span text visible w";
+const ICONS: [&str; 5] = ["bi-", "fa-", "glyphicon-", "icon-", "mdi-"];
 /// What it saves to be named after the field.
 pub(super) const HINT: Cost = 12;
 /// An element whose best name costs this much has only its tag to go by.
@@ -121,6 +122,14 @@ impl Subject {
             |start: &&str| start.ends_with(':') || words(start).iter().all(|word| self.knows(word));
         if let Some(start) = element.attribute("href").as_deref().and_then(link_start).filter(is_known) {
             add(format!("[href^={}]", quoted(start)), start, if start.ends_with(':') { 20 } else { 34 });
+        }
+        // An icon is a label too.
+        let icon = element.children().find(|it| it.is_element()).filter(|it| it.ids().len() == 1);
+        if let Some((icon, classes)) = icon.and_then(|icon| Some((icon, icon.attribute("class")?))) {
+            let is_icon = |class: &&str| ICONS.iter().any(|start| class.starts_with(start));
+            for class in classes.split_ascii_whitespace().filter(is_icon).take(3) {
+                add(format!(":has(> {}.{})", tag_name(icon), identifier(class)), class, 30);
+            }
         }
         names.sort_by_key(|name| name.cost);
         names.truncate(3);

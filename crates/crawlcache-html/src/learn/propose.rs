@@ -16,22 +16,6 @@ use crate::extract::{Field, Kind, has_content, is_link_attribute};
 const MOST_SPOTS: usize = 20;
 /// What it costs a selector for a list that it could never find a second item.
 const ONE_ITEM_ONLY: Cost = 10;
-/// Parts of a page that repeat a value by chance, or cut it short.
-const SIDE_WORDS: [&str; 13] = [
-    "aside",
-    "crumb",
-    "footer",
-    "menu",
-    "nav",
-    "popular",
-    "recommend",
-    "related",
-    "sidebar",
-    "similar",
-    "sponsor",
-    "suggest",
-    "upsell",
-];
 
 /// The proposals for one spot, cheapest first.
 pub(super) struct Proposals {
@@ -64,6 +48,8 @@ impl<'p> Example<'p> {
             let (range, split) = with_fellows(&source.text, spot.range.clone(), field, lesson.wanted);
             let cuts = cuts(&source.text, range, field.kind, &subject);
             let unsplit = Cost::from(field.is_list && split.is_empty()) * ONE_ITEM_ONLY;
+            // The next page's items may have spaces in them.
+            let cost = cost + Cost::from(split == r#" | split(" ")"#) * COUNTING;
             let mut paths = Vec::new();
             for path in self.paths_to(source, lesson, &subject, field.is_list) {
                 paths.extend(cuts.iter().map(|cut| {
@@ -96,13 +82,6 @@ impl<'p> Example<'p> {
 
     fn cost_of(&self, spot: &Spot, field: &Field, subject: &Subject) -> Cost {
         let Source { node, via, text } = &self.sources.all[spot.source];
-        let is_side = |node: Node<'_>| {
-            let names = [Some(node.name()), node.attribute("id"), node.attribute("class")];
-            let says_side = |name: &str| {
-                name.len() < 40 && SIDE_WORDS.iter().any(|word| name.to_lowercase().contains(word))
-            };
-            !matches!(&*node.name(), "html" | "body") && names.iter().flatten().any(|name| says_side(name))
-        };
         let of_reading = match via {
             Via::Text => 0,
             Via::Attribute(name) if is_link_attribute(name) => Cost::from(spot.range.len() < text.len()) * 15,
@@ -118,15 +97,21 @@ impl<'p> Example<'p> {
         let of_reading =
             of_reading + Cost::from(has_lines && *via == Via::Text && spot.range.len() < text.len()) * 40;
         let surplus = (text.len() - spot.range.len()).saturating_sub(if field.is_list { 60 } else { 12 });
+        // What wraps a list's only item would run several together.
+        let is_wrapper = *via == Via::Text
+            && (field.is_list || matches!(&*node.name(), "ul" | "ol" | "dl" | "table" | "tbody"))
+            && node.children().any(|child| child.is_element() && child.text() == *text);
         of_reading
+            + Cost::from(is_wrapper) * if field.is_list { 2 * ONE_ITEM_ONLY } else { 2 * COUNTING }
             + (surplus as Cost / 5).min(30)
-            + Cost::from(node.lineage().any(|it| is_side(it) || it.is_hidden())) * 12
+            + Cost::from(node.lineage().any(|it| it.is_side() || it.is_hidden())) * 12
     }
 
     /// Selectors for the whole text of a source.
     fn paths_to(&self, source: &Source<'p>, lesson: &Lesson<'p>, subject: &Subject, many: bool) -> Vec<Path> {
         let (node, element, scope) = (source.node, element_of(source), lesson.scope);
         let mut to_element = paths(element, scope, subject, many);
+        to_element.extend(self.by_column(element, scope, subject));
         let mut whole = Vec::new();
         if let Some(label) = Label::before(node, scope, subject, self) {
             let texts = self.page.document().nodes(node.ids()).filter(|it| it.is_text() && has_content(*it));
@@ -211,6 +196,7 @@ fn cuts(text: &str, range: Range<usize>, kind: Kind, subject: &Subject) -> Vec<C
     // A number or a date is picked out of its text without a cut.
     let needs_no_cut = |side: &str| {
         side.trim().is_empty()
+            || kind == Kind::Date
             || (!matches!(kind, Kind::String | Kind::Url) && !side.contains(char::is_numeric))
     };
     for (side, cuts) in [(before, &mut starts), (after, &mut ends)] {
@@ -223,13 +209,19 @@ fn cuts(text: &str, range: Range<usize>, kind: Kind, subject: &Subject) -> Vec<C
         starts.push(cut("after-last", &mark, cost + 2, None));
     }
     for (mark, cost) in marks(after, false, text[range].ends_with(char::is_numeric), subject) {
-        let is_word = mark.contains(char::is_alphanumeric);
+        // Without its unit a number is another one.
+        let is_word = mark.contains(|each: char| each.is_alphanumeric() || "$€£¥₹%".contains(each));
         ends.push(cut(
             if is_word { "before" } else { "until" },
             &mark,
             cost,
             (subject.hint(&mark) > 0).then_some(20),
         ));
+        // A title is more likely than its suffix to have the mark again.
+        if before.is_empty() && kind == Kind::String && matches!(&*mark, " (" | " - " | " – " | " — " | "|")
+        {
+            ends.push(cut("until-last", &mark, cost - 1, None));
+        }
         ends.push(cut("before-last", &mark, cost + 2, None));
     }
     let both = |start: &Cut, end: &Cut| Cut {
@@ -282,7 +274,8 @@ fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -
         // Spaces keep a dash or a short word from matching inside another.
         let keeps_spaces =
             words == 0 && !mark.contains([':', ',', ';', '|']) || (words > 0 && !mark.contains(':'));
-        let mark = if is_unit { mark } else { subject.masked(&mark, is_whole_label) };
+        let singular = mark.strip_suffix('s').filter(|stem| stem.trim().len() > 2).unwrap_or(&mark);
+        let mark = if is_unit { singular.to_owned() } else { subject.masked(&mark, is_whole_label) };
         Some((if keeps_spaces { mark } else { mark.trim().to_owned() }, cost))
             .filter(|(mark, _)| !mark.is_empty())
     };

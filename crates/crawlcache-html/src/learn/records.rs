@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::names::{NAMELESS, Subject};
-use super::paths::{Path, paths};
+use super::paths::{COUNTING, Path, paths};
 use super::{Cost, Example};
 use crate::Node;
 use crate::extract::Selector;
@@ -81,6 +81,7 @@ impl<'p> Example<'p> {
     fn select_all_of(&self, elements: &[Node<'p>]) -> Option<Selector> {
         let (first, subject) = (elements[0], Subject::default());
         let mut paths = paths(first, self.page.whole(), &subject, true);
+        paths.extend(self.by_column(first, self.page.whole(), &subject));
         let child = first
             .children()
             .filter(|child| child.is_element())
@@ -126,7 +127,11 @@ impl<'p> Example<'p> {
                     () => Cost::from(elements.iter().all(|element| element.parent() != other.parent())) * 15,
                 }
             };
-            Some(((path.cost + selected.iter().map(fault).max()?, Reverse(selected.len())), selector))
+            // So many between them are more likely the records' other values.
+            let skipped =
+                selected.iter().filter(|other| other.id < last && !elements.contains(other)).count();
+            let cost = path.cost + Cost::from(skipped >= elements.len()) * 2 * COUNTING;
+            Some(((cost + selected.iter().map(fault).max()?, Reverse(selected.len())), selector))
         };
         paths.iter().filter_map(judge).min_by_key(|(rank, _)| *rank).map(|(_, selector)| selector)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::Node;
 use crate::dom::{Tag, tidy};
-use crate::extract::{Kind, Page, fold, is_link_attribute, json_text};
+use crate::extract::{Kind, Page, amount_text, fold, is_link_attribute, json_text};
 
 /// An element with more nodes than this is a region of the page, not a value.
 const LARGEST_ELEMENT: usize = 1000;
@@ -56,7 +56,10 @@ impl<'p> Sources<'p> {
                 && node.ids().len() <= LARGEST_ELEMENT
                 && (owner == node || owner.ids().len() > 2)
             {
-                add(Via::Text, node.text());
+                let text = node.text();
+                let has_cents = page.document().nodes(node.ids()).take(12).skip(1).any(Node::is_cents);
+                let amount = has_cents.then(|| amount_text(node, |_| true)).filter(|amount| *amount != text);
+                [text].into_iter().chain(amount).for_each(|text| add(Via::Text, text));
             }
             let is_plain =
                 |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));

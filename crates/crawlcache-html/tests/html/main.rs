@@ -1,5 +1,6 @@
 //! Tests of reading documents.
 
+mod layouts;
 mod learning;
 mod links;
 mod selectors;

@@ -163,7 +163,8 @@ impl Shelf {
         let check = |set: &SelectorSet| {
             set.read(terms.schema, page, false).ok().filter(|it| example.is_borne_out_by(it))
         };
-        let mut familiar: Vec<_> = self.sets.iter().filter(|each| each.set.recognises(page)).collect();
+        let mut familiar: Vec<_> =
+            self.sets.iter().filter(|each| each.set.recognises(terms.schema, page)).collect();
         familiar.sort_by_key(|each| !each.templates.contains(&marks.template));
         let extend = |earlier: &Shelved| {
             let (set, evidence) =

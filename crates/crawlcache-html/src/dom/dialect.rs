@@ -1,0 +1,239 @@
+//! Our tree and pseudo-classes, as Servo's selector engine needs them.
+
+use std::fmt;
+
+use cssparser::{CowRcStr, ParseError, ToCss};
+use rustc_hash::FxHashMap;
+use selectors::attr::{AttrSelectorOperation, CaseSensitivity, NamespaceConstraint};
+use selectors::context::MatchingContext;
+use selectors::matching::{ElementSelectorFlags, matches_selector_list};
+use selectors::parser::{NonTSPseudoClass, ParseRelative, PseudoElement, SelectorParseErrorKind};
+use selectors::{Element, OpaqueElement, SelectorImpl, SelectorList};
+
+use super::{Node, Tag, quoted, tidy};
+
+/// The answers of `:at-or-after`, by its address and the node's id.
+pub(super) type Memory = FxHashMap<(usize, u32), bool>;
+
+// The types below are `pub` because a public type implements a trait with them. No path leads here.
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Html;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Word {
+    text: String,
+    pub(super) tag: Tag,
+}
+
+impl From<&str> for Word {
+    fn from(text: &str) -> Self {
+        Self { text: text.to_owned(), tag: Tag::of(text) }
+    }
+}
+
+impl Default for Word {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl AsRef<str> for Word {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl precomputed_hash::PrecomputedHash for Word {
+    fn precomputed_hash(&self) -> u32 {
+        self.tag.0 as u32
+    }
+}
+
+impl ToCss for Word {
+    fn to_css<W: fmt::Write>(&self, out: &mut W) -> fmt::Result {
+        cssparser::serialize_identifier(&self.text, out)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum PseudoClass {
+    Contains(String),
+    Is(String),
+    Under(String),
+    AtOrAfter(SelectorList<Html>),
+}
+
+impl Eq for PseudoClass {}
+
+impl ToCss for PseudoClass {
+    fn to_css<W: fmt::Write>(&self, out: &mut W) -> fmt::Result {
+        match self {
+            Self::Contains(text) => write!(out, ":contains({})", quoted(text)),
+            Self::Is(text) => write!(out, ":text-is({})", quoted(text)),
+            Self::Under(text) => write!(out, ":under({})", quoted(text)),
+            Self::AtOrAfter(list) => write!(out, ":at-or-after({})", list.to_css_string()),
+        }
+    }
+}
+
+impl NonTSPseudoClass for PseudoClass {
+    fn is_active_or_hover(&self) -> bool {
+        false
+    }
+
+    fn is_user_action_state(&self) -> bool {
+        false
+    }
+}
+
+impl PseudoElement for Word {}
+
+impl SelectorImpl for Html {
+    type ExtraMatchingData<'a> = Memory;
+    type AttrValue = Word;
+    type Identifier = Word;
+    type LocalName = Word;
+    type NamespaceUrl = Word;
+    type NamespacePrefix = Word;
+    type BorrowedNamespaceUrl = Word;
+    type BorrowedLocalName = Word;
+    type NonTSPseudoClass = PseudoClass;
+    type PseudoElement = Word;
+}
+
+impl<'i> selectors::Parser<'i> for Html {
+    type Impl = Self;
+    type Error = SelectorParseErrorKind;
+
+    fn parse_is_and_where(&self) -> bool {
+        true
+    }
+
+    fn parse_has(&self) -> bool {
+        true
+    }
+
+    fn allow_forgiving_selectors(&self) -> bool {
+        false
+    }
+
+    fn parse_non_ts_functional_pseudo_class(
+        &self,
+        name: CowRcStr<'i>,
+        parser: &mut cssparser::Parser<'i>,
+        _: bool,
+    ) -> Result<PseudoClass, ParseError<Self::Error>> {
+        match &*name {
+            "contains" => Ok(PseudoClass::Contains(parser.expect_ident_or_string()?.to_string())),
+            "text-is" => Ok(PseudoClass::Is(tidy(parser.expect_ident_or_string()?))),
+            "under" => Ok(PseudoClass::Under(tidy(parser.expect_ident_or_string()?))),
+            "at-or-after" => SelectorList::parse(self, parser, ParseRelative::No).map(PseudoClass::AtOrAfter),
+            _ => Err(ParseError::custom(SelectorParseErrorKind::UnsupportedPseudoClassOrElement)),
+        }
+    }
+}
+
+/// Methods about things that a fetched page does not have, such as shadow trees.
+macro_rules! never {
+    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        $(fn $name(&self, $(_: $argument),*) -> $result { Default::default() })*
+    };
+}
+
+impl Element for Node<'_> {
+    type Impl = Html;
+
+    fn opaque(&self) -> OpaqueElement {
+        OpaqueElement::new(self.data())
+    }
+
+    fn parent_element(&self) -> Option<Self> {
+        self.parent().filter(|parent| parent.id != 0)
+    }
+
+    fn prev_sibling_element(&self) -> Option<Self> {
+        self.elements_before().next()
+    }
+
+    fn next_sibling_element(&self) -> Option<Self> {
+        self.elements_after().next()
+    }
+
+    fn first_element_child(&self) -> Option<Self> {
+        self.children().find(|child| child.is_element())
+    }
+
+    fn is_html_element_in_html_document(&self) -> bool {
+        true
+    }
+
+    fn has_local_name(&self, name: &Word) -> bool {
+        self.tag() == name.tag
+    }
+
+    fn has_namespace(&self, namespace: &Word) -> bool {
+        namespace.text.is_empty()
+    }
+
+    fn is_same_type(&self, other: &Self) -> bool {
+        self.tag() == other.tag()
+    }
+
+    fn attr_matches(
+        &self,
+        _: &NamespaceConstraint<&Word>,
+        name: &Word,
+        test: &AttrSelectorOperation<&Word>,
+    ) -> bool {
+        self.attribute(&name.text).is_some_and(|value| test.eval_str(&value))
+    }
+
+    fn match_non_ts_pseudo_class(&self, test: &PseudoClass, context: &mut MatchingContext<'_, Html>) -> bool {
+        match test {
+            PseudoClass::Contains(text) => self.content().contains(text),
+            PseudoClass::Is(text) => self.children().any(|child| child.is_label(text)),
+            PseudoClass::Under(text) => self.column_heading().is_some_and(|heading| heading.is_label(text)),
+            PseudoClass::AtOrAfter(list) => {
+                let key = |node: Self| (std::ptr::from_ref(list).addr(), node.id);
+                let answer = |node: Self| {
+                    let known = context.extra_data.get(&key(node)).copied();
+                    known.or_else(|| matches_selector_list(list, &node, context).then_some(true))
+                };
+                let answer = [*self].into_iter().chain(self.elements_before()).find_map(answer) == Some(true);
+                context.extra_data.insert(key(*self), answer);
+                answer
+            }
+        }
+    }
+
+    fn has_id(&self, id: &Word, _: CaseSensitivity) -> bool {
+        self.attribute("id").is_some_and(|value| value == id.text)
+    }
+
+    fn has_class(&self, class: &Word, _: CaseSensitivity) -> bool {
+        self.attribute("class").is_some_and(|all| all.split_ascii_whitespace().any(|each| each == class.text))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.ids().len() == 1
+    }
+
+    fn is_root(&self) -> bool {
+        self.parent_element().is_none()
+    }
+
+    never! {
+        parent_node_is_shadow_root() -> bool;
+        containing_shadow_host() -> Option<Self>;
+        is_pseudo_element() -> bool;
+        match_pseudo_element(&Word, &mut MatchingContext<'_, Html>) -> bool;
+        apply_selector_flags(ElementSelectorFlags) -> ();
+        is_link() -> bool;
+        is_html_slot_element() -> bool;
+        has_custom_state(&Word) -> bool;
+        imported_part(&Word) -> Option<Word>;
+        is_part(&Word) -> bool;
+        add_element_unique_hashes(&mut selectors::bloom::BloomFilter) -> bool;
+    }
+}
