@@ -33,3 +33,7 @@ pub use llm::Llm;
 pub use oversize::Oversize;
 pub use profile::{Device, Profile};
 pub use transport::{Resolve, Transport};
+
+#[cfg(all(doctest, feature = "middleware"))]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
