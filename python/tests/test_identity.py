@@ -1,10 +1,12 @@
 """One user's page never reaches another, and a crawl with cookies still replays."""
 
 import random
+import secrets
 import threading
 
 import clients
 import pytest
+from origin import Answer, redirect
 from shop import PASSWORD, Shop, follow_link, log_in
 
 import crawlcache
@@ -140,6 +142,64 @@ def test_a_visitor_between_a_form_and_its_login_disturbs_nothing(door, origin):
     other.get(origin())
     assert "for ann" in ann.post(origin("/login"), f"user=ann&password={PASSWORD}&csrf={token}").text
     assert "for None" in other.get(origin("/me")).text
+
+
+BASIC = {"ann": "Basic YW5uOnB3", "bob": "Basic Ym9iOnB3"}
+# The status of the reply, and the request's target and body.
+OTHER_LOGINS = {
+    "any form that redirects": (302, "/konto", "a=USER&b=hunter22"),
+    "German": (200, "/konto", "benutzer=USER&kennwort=hunter22"),
+    "Spanish": (200, "/acceso", "usuario=USER&clave=hunter22"),
+    "one-time code": (200, "/x", "email=USER&code=123456"),
+    "OpenID": (200, "/x", '{"id_token": "USER"}'),
+    "SAML": (200, "/acs", "SAMLResponse=USER"),
+    "GraphQL": (200, "/api", r'{"query": "mutation { enter(name: \"USER\", password: \"pw\") }"}'),
+    "password in the URL": (200, "/x?name=USER&password=hunter22", None),
+    "OAuth": (200, "/callback?code=USER0123456789abcdef&state=1", None),
+    "Basic": (200, "/x", None),
+}
+
+
+@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
+@pytest.mark.parametrize("way", OTHER_LOGINS)
+def test_other_ways_to_log_in_are_never_mixed_up(door, origin, way):
+    (status, target, body), users = OTHER_LOGINS[way], {}
+
+    def answer(seen):
+        session = seen.cookies.get("sid") or secrets.token_hex(16)
+        headers = [] if seen.cookies else [("Set-Cookie", f"sid={session}")]
+        if seen.path in ("/", "/me"):
+            return Answer(f"for {users.get(session)}", headers=headers)
+        sent = f"{seen.target} {seen.body} {seen.headers['Authorization']}"
+        users[session] = "ann" if "ann" in sent or BASIC["ann"] in sent else "bob"
+        return Answer("welcome", status, [*headers, ("Location", "/")])
+
+    origin.answer = answer
+    for user in ["ann", "bob", None, "ann", "bob"]:
+        client = door()
+        client.get(origin())
+        if user:
+            headers = {"Authorization": BASIC[user]} if way == "Basic" else None
+            url, filled = origin(target.replace("USER", user)), body and body.replace("USER", user)
+            client.request("POST" if body else "GET", url, headers=headers, body=filled)
+        assert client.get(origin("/me")).text == f"for {user}"
+
+
+@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
+@pytest.mark.parametrize(("action", "target"), [("/search", "/list/WORD"), ("/find", "/list?q=WORD")])
+def test_a_search_that_redirects_leaves_the_crawl_anonymous(door, origin, action, target):
+    def answer(seen):
+        if seen.method == "POST":
+            return redirect(target.replace("WORD", seen.fields["q"]), 303)
+        return Answer(seen.target, headers=[] if seen.cookies else [("Set-Cookie", "sid=" + "a1" * 16)])
+
+    origin.answer = answer
+    for words in (["shoes", "hats"], ["hats", "shoes"]):
+        client = door(methods=["GET", "POST"])
+        origin.take()
+        client.get(origin())
+        assert all(word in client.post(origin(action), f"q={word}").text for word in words)
+    assert origin.take() == []
 
 
 def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):

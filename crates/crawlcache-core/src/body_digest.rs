@@ -49,9 +49,15 @@ impl ParsedBody {
     /// The passwords in the body, run together. A body that cannot be split and mentions a
     /// password counts whole.
     pub(crate) fn passwords(&self) -> Option<Digest> {
-        let mentions = |text: &[u8]| memmem::find(&text.to_ascii_lowercase(), b"password").is_some();
+        let mentions =
+            |text: &[u8], word: &str| memmem::find(&text.to_ascii_lowercase(), word.as_bytes()).is_some();
         let mut passwords = (self.fields.iter())
-            .filter(|(name, value)| if name.is_empty() { mentions(value) } else { is_password_name(name) })
+            .filter(|(name, value)| match name.as_str() {
+                "" => mentions(value, "password"),
+                // GraphQL may have its arguments in line.
+                "query" => mentions(value, "password:"),
+                _ => is_password_name(name),
+            })
             .map(|(_, value)| value)
             .filter(|value| !value.is_empty())
             .peekable();

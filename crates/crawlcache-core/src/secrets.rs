@@ -17,11 +17,36 @@ pub(crate) fn has_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }
 
+/// Whether a name has a word that can mean nothing but a password.
+pub(crate) fn says_password(name: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "password",
+        "passwd",
+        "passwort",
+        "passphrase",
+        "passcode",
+        "pwd",
+        "pswd",
+        "kennwort",
+        "contrasen",
+        "contrasea",
+        "motdepasse",
+        "wachtwoord",
+        "haslo",
+        "heslo",
+        "losenord",
+        "salasana",
+        "jelszo",
+    ];
+    has_any(&squeeze(name), WORDS)
+}
+
 /// Whether a parameter, field or header of this name holds a password.
 pub(crate) fn is_password_name(name: &str) -> bool {
     let last_word = name.rsplit(|each: char| !each.is_ascii_alphanumeric()).find(|word| !word.is_empty());
-    has_any(&squeeze(name), &["password", "passwd", "passwort", "passphrase", "passcode", "pwd"])
-        || ["pass", "pw", "pin"]
+    says_password(name)
+        || name.eq_ignore_ascii_case("clave")
+        || ["pass", "pw", "psw", "pin", "mdp", "senha", "parol", "mima"]
             .iter()
             .any(|word| last_word.is_some_and(|last| last.eq_ignore_ascii_case(word)))
 }

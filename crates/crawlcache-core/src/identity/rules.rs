@@ -29,8 +29,7 @@ impl Exchange<'_> {
 
     /// Whether the request sends a password, as a login form does.
     pub fn has_password(&self) -> bool {
-        let parse = |body: &bytes::Bytes| ParsedBody::new(MediaType::of(&self.request.headers), body);
-        self.is_post() && self.request.body.as_ref().is_some_and(|body| parse(body).passwords().is_some())
+        self.is_post() && self.body().passwords().is_some()
     }
 
     /// Whether the request is a login whatever its reply will be.
@@ -43,8 +42,14 @@ impl Exchange<'_> {
             .any(|cookie| cookie.label != Label::Anonymous && cookie.is_identifier());
         if !self.has_jar() {
             false
+        } else if self.authenticates_visitor() || signs::query_logs_in(url) {
+            true
         } else if self.is_post() {
-            self.has_password() || signs::is_login_url(url) || (is_logged_in && signs::is_logout_url(url))
+            let body = self.body();
+            body.passwords().is_some()
+                || signs::has_proof(&body.fields)
+                || signs::is_login_url(url)
+                || (is_logged_in && signs::is_logout_url(url))
         } else {
             (is_logged_in && signs::is_logout_url(url))
                 || (url.query().is_some() || url.path().len() > 20)
@@ -101,7 +106,11 @@ impl Exchange<'_> {
             let is_news = |cookie: &Cookie| {
                 !signs::is_preference(&cookie.name) && (moves_on || habit(cookie) != Some(Habit::Rotates))
             };
-            is_switch || set.iter().any(is_news)
+            // Whatever its fields are called, a form that sends the client on has usually done something.
+            let has_acted = moves_on
+                && head.status != 307
+                && target.is_some_and(|target| !signs::is_search(url, &self.body().fields, &target));
+            is_switch || has_acted || set.iter().any(is_news)
         } else if let Some(target) = target {
             // A redirect that passes its token on has only moved the page.
             signs::tokens_in(url).iter().any(|token| !signs::tokens_in(&target).contains(token))
@@ -186,6 +195,25 @@ impl Exchange<'_> {
         set.filter(|cookie| !cookie.value.is_empty() && !self.keyer.ignores_cookie(&cookie.name))
             .filter(|cookie| self.caller.cookies.iter().all(|old| old.id != cookie.id))
             .collect()
+    }
+
+    fn body(&self) -> ParsedBody {
+        ParsedBody::new(
+            MediaType::of(&self.request.headers),
+            self.request.body.as_deref().unwrap_or_default(),
+        )
+    }
+
+    /// Whether a visitor's session goes out with a user's credentials, which the site may tie it to.
+    /// API keys and bearer tokens are often those of the site's own scripts, so they do not count.
+    fn authenticates_visitor(&self) -> bool {
+        let url = &self.request.url;
+        let is_a_users = |value: &[u8]| {
+            value.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"basic "))
+                || signs::is_login_url(url)
+        };
+        self.caller.cookies.iter().any(|cookie| cookie.label == Label::Anonymous && cookie.is_identifier())
+            && self.request.headers.get("authorization").is_some_and(is_a_users)
     }
 
     fn is_post(&self) -> bool {

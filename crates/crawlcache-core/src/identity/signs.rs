@@ -123,6 +123,38 @@ pub(super) fn is_login_url(url: &Url) -> bool {
         )
 }
 
+/// Whether posted fields prove who the user is without a password: by a one-time code, or by the
+/// word of another site.
+pub(super) fn has_proof(fields: &[(String, Vec<u8>)]) -> bool {
+    const SURE: &[&str] =
+        &["idtoken", "samlresponse", "wresult", "verificationcode", "smscode", "authcode", "logincode"];
+    let names = || fields.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name.as_str());
+    let has_one_of = |wanted: &[&str]| names().any(|name| wanted.contains(&squeeze(name).as_str()));
+    names().any(|name| has_any(&squeeze(name), SURE) || has_word(name, &["otp", "totp", "2fa", "mfa"]))
+        || has_one_of(&["credential", "assertion"])
+        || (has_one_of(&["code"]) && has_one_of(&["email", "phone", "user", "username", "login"]))
+}
+
+/// Whether a query has a password, or is an OAuth server's answer.
+pub(super) fn query_logs_in(url: &Url) -> bool {
+    let has = |wanted: &str, shortest: usize| {
+        url.query_pairs().any(|(name, value)| name == wanted && value.len() >= shortest)
+    };
+    url.query_pairs().any(|(name, value)| !value.is_empty() && secrets::says_password(&name))
+        || (has("code", SHORTEST_IDENTIFIER) && has("state", 1))
+}
+
+/// Whether a form that redirects to `target` has only asked for a list.
+pub(super) fn is_search(url: &Url, fields: &[(String, Vec<u8>)], target: &Url) -> bool {
+    let is_named_so = |url: &Url| has_any(&squeeze(url.path()), &["search", "result", "suche", "recherche"]);
+    let was_posted = |name: &str, value: &str| {
+        !value.is_empty() && fields.iter().any(|field| field.0 == name && field.1 == value.as_bytes())
+    };
+    is_named_so(url)
+        || is_named_so(target)
+        || target.query_pairs().any(|(name, value)| was_posted(&name, &value))
+}
+
 pub(super) fn is_logout_url(url: &Url) -> bool {
     has_any(&squeeze(path_and_query(url)), &["logout", "logoff", "signout", "abmeld"])
 }
