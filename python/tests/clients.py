@@ -364,6 +364,7 @@ class ScrapyAddon(Client):
 class ScrapyStorage(ScrapyAddon):
     def settings(self, cache):
         settings = super().settings(cache) | {"ADDONS": {}, "HTTPCACHE_ENABLED": True}
+        settings.pop("CRAWLCACHE_TTL", None)
         return settings | {"HTTPCACHE_STORAGE": "crawlcache.scrapy.CacheStorage"}
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import clients
@@ -166,3 +167,32 @@ def test_a_hit_has_the_address_protocol_and_class_of_the_miss(door, origin):
         miss.ip_address,
         miss.protocol,
     )
+
+
+@pytest.mark.parametrize("setting", [{"CRAWLCACHE_MODE": "offline"}, {"CRAWLCACHE_TTL": 60}])
+def test_a_storage_refuses_what_only_the_addon_obeys(setting, tmp_path):
+    with pytest.raises(crawlcache.SettingError, match=f"{next(iter(setting))}: .*HTTPCACHE_"):
+        clients.ScrapyAddon(None, **STORAGE, **setting, CRAWLCACHE_DIR=tmp_path)
+
+
+@pytest.mark.doors([clients.ScrapyAddon])
+def test_the_addon_keeps_a_projects_expiry_and_its_ban_on_downloads(door, origin):
+    def spider(**settings):
+        return door.track(door.kind(None, **ADDON, **settings, CRAWLCACHE_DIR=door.folder))
+
+    origin.script("old", "new")
+    door().get(origin())
+    door.flush()
+    with pytest.raises(crawlcache.OfflineMiss):
+        spider(HTTPCACHE_IGNORE_MISSING=True).get(origin("/unknown"))
+    time.sleep(1.01)
+    assert spider(HTTPCACHE_EXPIRATION_SECS=1, CRAWLCACHE_TTL="1h").get(origin()).text == "old"
+    assert spider(HTTPCACHE_EXPIRATION_SECS=1).get(origin()).text == "new"
+
+
+@pytest.mark.doors([clients.ScrapyAddon])
+def test_local_urls_work_offline(door, origin, tmp_path):
+    door().get(origin())
+    (seeds := tmp_path / "seeds.txt").write_text("seeds")
+    client = door(mode="offline")
+    assert [client.get(url).text for url in (seeds.as_uri(), "data:,seeds")] == ["seeds"] * 2

@@ -23,7 +23,7 @@ from ..door import amend
 from ..threads import in_thread, start
 from . import responses
 from .doors import Doors
-from .settings import open_cache, options
+from .settings import open_cache, options, scrapys_options
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _LOGGER = logging.getLogger("crawlcache")
 _FAILURES = (*HttpCacheMiddleware.DOWNLOAD_EXCEPTIONS, network_errors.DNSLookupError)
+# These need no network, so they work offline.
+_LOCAL = ("file:", "data:")
 _PLAYWRIGHT_HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
 _OUR_HANDLER = "crawlcache.scrapy.playwright.DownloadHandler"
 
@@ -58,7 +60,9 @@ class Addon:
 class CacheMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._stats: Any = crawler.stats
-        self.cache = open_cache(crawler.settings, None, options(crawler.settings))
+        self.cache = open_cache(
+            crawler.settings, None, scrapys_options(crawler.settings) | options(crawler.settings)
+        )
         self._doors = Doors(self.cache, crawler, OfflineMiss)
         self._fetches: WeakKeyDictionary[Request, tuple[Fetch, dict[str, Any]]] = WeakKeyDictionary()
         self._handler_caches_pages = _OUR_HANDLER in crawler.settings.getdict("DOWNLOAD_HANDLERS").values()
@@ -69,7 +73,7 @@ class CacheMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request, spider: Any = None) -> Response | None:
-        if self._handler_caches_pages and request.meta.get("playwright"):
+        if request.url.startswith(_LOCAL) or (self._handler_caches_pages and request.meta.get("playwright")):
             return None
         step = await self._look_up(request, {})
         if isinstance(step, Hit):

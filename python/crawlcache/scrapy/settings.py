@@ -41,6 +41,16 @@ def options(settings: BaseSettings) -> dict[str, Any]:
     return found
 
 
+def scrapys_options(settings: BaseSettings) -> dict[str, Any]:
+    """What a project has asked of Scrapy's own cache, as options."""
+    found: dict[str, Any] = {}
+    if settings.getpriority("HTTPCACHE_EXPIRATION_SECS"):
+        found["ttl"] = max(settings.getint("HTTPCACHE_EXPIRATION_SECS"), 0)
+    if settings.getbool("HTTPCACHE_IGNORE_MISSING"):
+        found["mode"] = "offline"
+    return found
+
+
 def open_cache(settings: BaseSettings, default_location: str | None, chosen: dict[str, Any]) -> Cache:
     try:
         return Cache(location(settings, default_location), **chosen)

@@ -12,7 +12,7 @@ from scrapy.utils.misc import load_object
 
 from .._native import Fetch, Hit
 from ..door import amend
-from ..errors import Error
+from ..errors import Error, SettingError
 from . import responses
 from .doors import Doors
 from .settings import open_cache, options
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 # Before that, an exception from the storage fails the request.
 _ERRORS_ARE_MISSES = scrapy.version_info >= (2, 18)
 _SCOPES = ("spider", "domain", "none")
+_SCRAPYS_TO_DECIDE = {
+    "mode": "HTTPCACHE_IGNORE_MISSING or HTTPCACHE_POLICY",
+    "ttl": "HTTPCACHE_EXPIRATION_SECS",
+}
 
 
 class CacheStorage:
@@ -63,7 +67,13 @@ class CacheStorage:
 
     def _open_cache(self) -> Cache:
         is_dummy = issubclass(load_object(self._settings["HTTPCACHE_POLICY"]), httpcache.DummyPolicy)
-        chosen = options(self._settings) | {
+        chosen = options(self._settings)
+        for name, instead in _SCRAPYS_TO_DECIDE.items():
+            if chosen.get(name) is not None and (name, chosen[name]) != ("mode", "replay"):
+                raise SettingError(
+                    f"CRAWLCACHE_{name.upper()}: only the add-on obeys it; a storage takes {instead}"
+                )
+        chosen |= {
             "mode": "replay",
             "ttl": max(self.expiration_secs, 0),
             "_keeps_errors": not is_dummy,
