@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -129,8 +130,30 @@ class _NoConnection:
 _NO_CONNECTION: Any = _NoConnection()
 
 
+def _text_headers(hit: Hit) -> CIMultiDictProxy[str]:
+    lines = [
+        (name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in hit.headers
+    ]
+    return CIMultiDictProxy(CIMultiDict(lines))
+
+
+class _StoredResponse(aiohttp.ClientResponse):
+    """Makes its headers when they are asked for."""
+
+    _hit: Hit
+
+    @cached_property
+    def _raw_headers(self) -> tuple[tuple[bytes, bytes], ...]:  # type: ignore[override]
+        return tuple(self._hit.headers)
+
+    @cached_property
+    def _headers(self) -> CIMultiDictProxy[str]:  # type: ignore[override]
+        return _text_headers(self._hit)
+
+
 def _replay(hit: Hit, request: aiohttp.ClientRequest) -> aiohttp.ClientResponse:
-    response = request.response_class(
+    is_plain = request.response_class is aiohttp.ClientResponse
+    response: Any = (_StoredResponse if is_plain else request.response_class)(
         request.method,
         request.original_url,
         writer=None,
@@ -143,17 +166,20 @@ def _replay(hit: Hit, request: aiohttp.ClientRequest) -> aiohttp.ClientResponse:
         stream_writer=_NO_CONNECTION,
     )
     response.version = _VERSIONS.get(hit.version, aiohttp.HttpVersion11)
-    response.status, response.reason = (
-        hit.status,
-        hit.reason.encode("latin-1").decode(errors="surrogateescape"),
+    response.status, reason = hit.status, hit.reason
+    response.reason = (
+        reason if reason.isascii() else reason.encode("latin-1").decode(errors="surrogateescape")
     )
-    response._raw_headers = lines = tuple(hit.headers)
-    headers = [(name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in lines]
-    response._headers = CIMultiDictProxy(CIMultiDict(headers))
+    if is_plain:
+        response._hit = hit
+    else:
+        response._raw_headers, response._headers = tuple(hit.headers), _text_headers(hit)
     if hit.sets_cookies:
         response._raw_cookie_headers = tuple(response.headers.getall("Set-Cookie"))
-    response.content = aiohttp.StreamReader(_NO_CONNECTION, 1 << 18, loop=request.loop)
-    response.content.feed_data(hit.body)
-    response.content.feed_eof()
+    body = hit.body
+    # The limit bounds a line, and the session may have raised it with `read_bufsize`.
+    response.content = content = aiohttp.StreamReader(_NO_CONNECTION, len(body) + 1, loop=request.loop)
+    content.feed_data(body)
+    content.feed_eof()
     mark(response, hit)
-    return response
+    return response  # type: ignore[no-any-return]

@@ -103,6 +103,9 @@ class Cache:
         multiprocessing = sys.modules.get("multiprocessing")
         is_worker = multiprocessing is not None and multiprocessing.parent_process() is not None
         self._native = _native.Cache(self._location, self._options, is_worker)
+        if self._native.is_folder:
+            # A copy may be opened in another working directory.
+            self._location = os.path.abspath(self._native.location)
         _OPEN.add(self)
 
     @property

@@ -72,6 +72,9 @@ class Transport:
         stream = request.stream
         body = stream._stream if type(stream) is self._library.ByteStream else None
         control = request.extensions.get("crawlcache")
+        if "target" in request.extensions:
+            # It is sent in place of the URL's path.
+            control = {**(control or {}), "bypass": True}
         return request.method, str(request.url), request.headers.raw + self._certificate, body, control
 
     def _amended(self, request: Any, fetch: Fetch) -> Any:

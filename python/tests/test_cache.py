@@ -106,6 +106,14 @@ def test_a_cache_can_be_pickled(filled, origin):
     assert pickle.loads(pickle.dumps(filled)).get(origin("/gone")).status == 404
 
 
+def test_a_pickled_cache_is_the_same_folder_from_anywhere(tmp_path, origin, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session = crawlcache.requests.CachedSession("folder")
+    session.get(origin())
+    monkeypatch.chdir(tmp_path / "folder")
+    assert pickle.loads(pickle.dumps(session)).get(origin()).from_cache
+
+
 def python(tmp_path, origin, source):
     assert program.finish(program.start(tmp_path / "cache", origin, source))[1] == ""
     return sorted(entry.url.removeprefix(origin()) for entry in crawlcache.Cache(tmp_path / "cache"))

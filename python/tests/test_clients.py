@@ -245,3 +245,54 @@ def test_curl_keeps_phones_apart_and_its_limits(tmp_path, origin):
             session.get(origin("/loop"), max_redirects=3)
         with pytest.raises(curl_cffi.requests.exceptions.HTTPError):
             session.get(origin("/gone"))
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "is_shared"),
+    [
+        (curl_cffi.CurlOpt.REQUEST_TARGET, b"/other", False),
+        (curl_cffi.CurlOpt.CUSTOMREQUEST, b"PUT", False),
+        (curl_cffi.CurlOpt.COOKIELIST, b"Set-Cookie: user=ann", False),
+        (curl_cffi.CurlOpt.USERAGENT, b"iPhone Mobile", False),
+        (curl_cffi.CurlOpt.NOBODY, 1, False),
+        (curl_cffi.CurlOpt.TCP_KEEPALIVE, 1, True),
+        (curl_cffi.CurlOpt.LOW_SPEED_TIME, 60, True),
+    ],
+)
+def test_curl_options_that_change_a_request_pass_the_cache_by(tmp_path, origin, option, value, is_shared):
+    cache = crawlcache.Cache(tmp_path)
+    tuned, plain = CurlSession(cache, curl_options={option: value}), CurlSession(cache)
+    assert [each.get(origin()).from_cache for each in (tuned, plain, tuned)] == [False, is_shared, is_shared]
+
+
+def test_httpx_with_a_target_gets_that_page(tmp_path, origin):
+    client = crawlcache.httpx.CachedClient(tmp_path)
+    asked = [{"target": b"/a"}, {}, {"target": b"/b"}]
+    assert [client.get(origin(), extensions=each).text for each in asked] == ["GET /a", "GET /", "GET /b"]
+
+
+def test_requests_lets_its_adapter_be_changed(tmp_path, origin):
+    origin.script(Answer("no", 503), "good")
+    session = CachedSession(tmp_path)
+    session.get_adapter(origin()).max_retries = Retry(1, status_forcelist=[503])
+    assert session.get(origin()).text == "good"
+
+
+@pytest.mark.parametrize(
+    "kind_of_response", [aiohttp.ClientResponse, type("Own", (aiohttp.ClientResponse,), {})]
+)
+def test_aiohttp_hits_keep_the_response_class_and_the_longest_line(tmp_path, origin, kind_of_response):
+    line = b"x" * 1_000_000 + b"\n"
+    origin.script(Answer(line * 2, headers=[("X-Name", "é".encode().decode("latin-1"))]))
+    options = {"response_class": kind_of_response, "read_bufsize": len(line)}
+    middlewares = [crawlcache.aiohttp.middleware(tmp_path)]
+
+    async def get():
+        async with aiohttp.ClientSession(middlewares=middlewares, **options) as session:
+            response = await session.get(origin())
+            assert isinstance(response, kind_of_response) and response.headers["X-Name"] == "é"
+            assert [each async for each in response.content] == [line] * 2
+            return response.from_cache, response.raw_headers
+
+    miss, hit = clients.run(get()), clients.run(get())
+    assert (miss[0], hit) == (False, (True, miss[1]))

@@ -27,6 +27,11 @@ def test_repeated_and_escaped_parameters_count(door, origin):
         assert [(each.body, each.from_cache) for each in got] == [(body, is_hit) for body in expected]
 
 
+def test_a_backslash_is_not_a_slash(door, origin):
+    urls, client = [origin("/a\\b"), origin("/a/b")], door()
+    assert [client.get(url).text for url in urls] == [door.plain().get(url).text for url in urls]
+
+
 def test_spellings_of_a_host_are_one_key(tmp_path):
     cache = crawlcache.Cache(tmp_path)
     key = lambda url: str(cache.explain(url)).split("key: ")[1]  # noqa: E731

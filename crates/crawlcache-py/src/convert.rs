@@ -60,6 +60,12 @@ pub(crate) fn text_pairs<'py>(py: Python<'py>, headers: &Headers) -> PyResult<Bo
     PyList::new(py, headers.iter().map(|(name, value)| (latin1(py, name), latin1(py, value))))
 }
 
+/// A browser, and our parser, take a backslash in a path for a slash. Libraries send it as it is.
+fn as_sent(url: &str) -> Cow<'_, str> {
+    let (path, rest) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
+    if path.contains('\\') { (path.replace('\\', "%5C") + rest).into() } else { url.into() }
+}
+
 /// Method, URL, headers, body (`None` for a stream) and control.
 #[derive(FromPyObject)]
 pub(crate) struct Asked<'py>(
@@ -77,7 +83,7 @@ impl Asked<'_> {
         let (headers, control) =
             (headers(lines)?, control.as_ref().map(options::control).transpose()?.unwrap_or_default());
         let body = body.as_ref().map(|body| Bytes::copy_from_slice(body.as_bytes()));
-        Ok(url.to_string_lossy().parse().map(|url| Request {
+        Ok(as_sent(&url.to_string_lossy()).parse().map(|url| Request {
             headers,
             body,
             control,

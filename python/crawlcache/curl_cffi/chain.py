@@ -6,6 +6,7 @@ Left to itself curl would follow them all in one call, adding cookies and creden
 from __future__ import annotations
 
 import copy
+import re
 from base64 import b64encode
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
@@ -23,17 +24,13 @@ if TYPE_CHECKING:
     from .._native import Fetch, Hit
 
 _BODY = ("data", "content", "json", "multipart")
-_HIDDEN = {
-    CurlOpt.COOKIE,
-    CurlOpt.COOKIEFILE,
-    CurlOpt.HTTPHEADER,
-    CurlOpt.USERPWD,
-    CurlOpt.USERNAME,
-    CurlOpt.XOAUTH2_BEARER,
-    CurlOpt.SSLCERT,
-    CurlOpt.RANGE,
-    CurlOpt.URL,
-}
+# Options that only tune the connection. Any other may change the request or the reply out of our sight.
+_only_tunes = re.compile(
+    r"(SSL|TLS|TLS13|HTTP2|QUIC|TCP|DNS|DOH|LOW_SPEED|STREAM|SOCKS5|CA)_.*|.*(TIMEOUT|PROXY).*|MAX.*|DEBUG.*"
+    r"|HTTP3_(?!HTTPHEADER$).*|.*_ORDER|CAINFO.*|CAPATH|SSLVERSION|PINNEDPUBLICKEY|ECH|HTTP_VERSION|IPRESOLVE"
+    r"|INTERFACE|FRESH_CONNECT|FORBID_REUSE|PIPEWAIT|BUFFERSIZE|NOSIGNAL|NOPROGRESS|VERBOSE|CERTINFO"
+).fullmatch
+_TUNING = {option for option in CurlOpt if _only_tunes(option.name)}
 
 
 class _Options(dict[CurlOpt, Any]):
@@ -52,7 +49,7 @@ class Chain:
         self._is_opaque = (
             not isinstance(setting("allow_redirects"), bool)
             or arguments["content_callback"] is not None
-            or not _HIDDEN.isdisjoint(session.curl_options)
+            or not _TUNING.issuperset(session.curl_options)
         )
         self._auth = arguments["auth"] or session.auth
         self._history: list[Any] = []

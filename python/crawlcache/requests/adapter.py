@@ -24,18 +24,25 @@ class OfflineMiss(errors.OfflineMiss, requests.ConnectionError):
 class CacheAdapter(BaseAdapter):
     """Puts the cache in front of another adapter. Mount one object for both schemes."""
 
+    _door: Door
+    adapter: BaseAdapter
+
     def __init__(self, cache: CacheLike = None, adapter: BaseAdapter | None = None) -> None:
-        self._door = Door(cache, OfflineMiss)
-        self.adapter = adapter or HTTPAdapter()
+        vars(self).update(_door=Door(cache, OfflineMiss), adapter=adapter or HTTPAdapter())
 
     @classmethod
     def behind(cls, door: Door, adapter: BaseAdapter) -> CacheAdapter:
         self = cls.__new__(cls)
-        self._door, self.adapter = door, adapter
+        vars(self).update(_door=door, adapter=adapter)
         return self
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "adapter"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`session.get_adapter(url).max_retries = 3` has to reach the adapter that retries."""
+        is_theirs = not hasattr(type(self), name) and hasattr(vars(self).get("adapter"), name)
+        setattr(self.adapter, name, value) if is_theirs else super().__setattr__(name, value)
 
     def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         headers = list(request.headers._store.values())
