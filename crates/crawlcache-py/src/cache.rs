@@ -11,7 +11,7 @@ use pyo3::types::PyDict;
 
 use crate::convert::Asked;
 use crate::entry::{Entries, Entry};
-use crate::errors::{raise, wrong};
+use crate::errors::{Error, guarded, raise, warn, wrong};
 use crate::options;
 
 #[pyclass(frozen, module = "crawlcache._native")]
@@ -27,9 +27,7 @@ impl Cache {
     pub(crate) fn log_warnings(&self, py: Python<'_>) {
         while let Some(warning) = self.warnings.try_lock().ok().and_then(|warnings| warnings.try_recv().ok())
         {
-            let logger =
-                py.import("logging").and_then(|logging| logging.call_method1("getLogger", ("crawlcache",)));
-            let _ = logger.and_then(|logger| logger.call_method1("warning", ("%s", warning)));
+            warn(py, &warning);
         }
     }
 
@@ -46,16 +44,16 @@ impl Cache {
         py: Python<'_>,
         work: impl FnOnce(&crawlcache::Cache) -> Result<T, crawlcache::Error> + Send,
     ) -> PyResult<T> {
-        let done = py.detach(|| work(&self.inner));
+        let done = guarded(py, || work(&self.inner));
         self.log_warnings(py);
-        done.map_err(raise)
+        done.ok_or_else(|| Error::new_err("the cache failed unexpectedly"))?.map_err(raise)
     }
 }
 
 impl Drop for Cache {
     /// Closing may wait for a remote store, which other threads need not do too.
     fn drop(&mut self) {
-        Python::try_attach(|py| py.detach(|| self.inner.close()));
+        Python::try_attach(|py| guarded(py, || self.inner.close()));
     }
 }
 
@@ -90,6 +88,11 @@ impl Cache {
     #[getter]
     fn location(&self) -> String {
         self.inner.location().to_string()
+    }
+
+    #[getter]
+    fn is_folder(&self) -> bool {
+        matches!(self.inner.location(), Location::Folder(_))
     }
 
     #[getter]
@@ -187,12 +190,12 @@ impl Cache {
     }
 
     fn flush(&self, py: Python<'_>) {
-        py.detach(|| self.inner.flush());
+        guarded(py, || self.inner.flush());
         self.log_warnings(py);
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.inner.close());
+        guarded(py, || self.inner.close());
         self.log_warnings(py);
     }
 }

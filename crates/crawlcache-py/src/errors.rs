@@ -34,8 +34,17 @@ pub(crate) fn wrong(option: &str, why: impl std::fmt::Display) -> PyErr {
     SettingError::new_err(format!("{option}: {why}"))
 }
 
-/// Does the engine's part of a request without the GIL. A panic gives `None`, and the request goes
-/// on without the cache.
+/// Does the engine's work without the GIL. A panic gives `None` and a warning: PyO3 would raise an
+/// exception that `except Exception` does not catch.
 pub(crate) fn guarded<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> Option<T> {
-    py.detach(|| catch_unwind(AssertUnwindSafe(work)).ok())
+    let done = py.detach(|| catch_unwind(AssertUnwindSafe(work)).ok());
+    if done.is_none() {
+        warn(py, "the cache failed unexpectedly; going on without it");
+    }
+    done
+}
+
+pub(crate) fn warn(py: Python<'_>, warning: &str) {
+    let logger = py.import("logging").and_then(|logging| logging.call_method1("getLogger", ("crawlcache",)));
+    let _ = logger.and_then(|logger| logger.call_method1("warning", ("%s", warning)));
 }

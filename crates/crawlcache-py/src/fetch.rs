@@ -95,7 +95,9 @@ impl Fetch {
             if reason.is_none() { Head::UNKNOWN_REASON.into() } else { octets(reason)?.into_owned().into() };
         let head = Head { status, reason: phrase, version, headers: convert::headers(headers)? };
         let sent = sent.map(convert::headers).transpose()?;
+        let mut after_panic = None;
         let hit = self.advance(reason.py(), |Download { mut fetch, body, .. }| {
+            after_panic = fetch.bare_confirmation(&head);
             sent.into_iter().for_each(|sent| fetch.sent(sent));
             let hit = fetch.answered(&head);
             if hit.is_some() {
@@ -110,7 +112,7 @@ impl Fetch {
                 hit,
             )
         });
-        Ok(hit.flatten().map(Hit))
+        Ok(hit.unwrap_or(after_panic).map(Hit))
     }
 
     fn observe(&self, status: u16, headers: &Bound<'_, PyAny>) -> PyResult<()> {

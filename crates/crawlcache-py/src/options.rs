@@ -126,10 +126,22 @@ pub(crate) fn settings(options: &Bound<'_, PyDict>) -> PyResult<Settings> {
                 policy.role = if option.switch()? { Role::StorageOfErrorsToo } else { Role::Storage }
             }
             "_replays_logins" => policy.replays_logins = option.switch()?,
+            #[cfg(debug_assertions)]
+            "_panics_at" => settings.clock = panicking_clock(option.take("a count")?),
             _ => return Err(option.unknown()),
         }
     }
     Ok(settings)
+}
+
+/// For tests: a clock that panics at one of its readings, counted from 0.
+#[cfg(debug_assertions)]
+fn panicking_clock(reading: usize) -> std::sync::Arc<dyn Fn() -> std::time::SystemTime + Send + Sync> {
+    let readings = std::sync::atomic::AtomicUsize::new(0);
+    std::sync::Arc::new(move || {
+        assert_ne!(readings.fetch_add(1, std::sync::atomic::Ordering::Relaxed), reading, "as asked");
+        std::time::SystemTime::now()
+    })
 }
 
 pub(crate) fn control(options: &Bound<'_, PyDict>) -> PyResult<Control> {

@@ -150,6 +150,16 @@ impl Fetch {
         None
     }
 
+    /// The stored reply that `head` confirms, less its cookies, and with nothing learned or written.
+    /// A door that outlives a panic in [`Self::answered`] still owes its caller a page, not our 304.
+    pub fn bare_confirmation(&self, head: &Head) -> Option<Box<Hit>> {
+        let is_confirmed = head.status == 304 && !self.conditions().is_empty();
+        let mut entry = self.found.stored.as_ref().filter(|_| is_confirmed)?.clone();
+        entry.record.head.headers.remove("set-cookie");
+        let (outcome, reason) = (Outcome::Revalidated, Reason::NotModified);
+        Some(Box::new(Hit { entry, outcome, reason, age: Duration::ZERO }))
+    }
+
     /// Reports that the origin could not be reached, or broke off. Returns the expired reply if
     /// there is one and the mode allows it.
     pub fn failed(&mut self) -> Option<Box<Hit>> {
