@@ -32,7 +32,7 @@ def jobs_on(folder: str) -> Iterator[Jobs]:
 
     def get(*paths: str) -> None:
         for path in paths:
-            connection.request("GET", path)
+            connection.request("GET", home.path + path[1:])
             reply = connection.getresponse()
             assert reply.read() and reply.status == 200, path
 
@@ -60,7 +60,8 @@ def jobs_on(folder: str) -> Iterator[Jobs]:
     with subprocess.Popen(ui, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout
-            connection = HTTPConnection(urlsplit(json.loads(server.stdout.readline())["url"]).netloc)
+            home = urlsplit(json.loads(server.stdout.readline())["url"])
+            connection = HTTPConnection(home.netloc)
             jobs: Jobs = {" ".join(each).replace(PAGE, "URL"): partial(command, *each) for each in COMMANDS}
             yield jobs | {f"ui: {name}": partial(get, *paths) for name, paths in pages.items()}
         finally:

@@ -56,7 +56,8 @@ class Ui:
     def key(self, path):
         return self.cache.get(self.origin(path)).key
 
-    def status(self, method, path, **headers):
+    def status(self, method, path, home=None, **headers):
+        path = (urlsplit(self.url).path if home is None else home) + path[1:]
         connection = HTTPConnection(urlsplit(self.url).netloc)
         connection.request(method, path, headers={name.replace("_", "-"): it for name, it in headers.items()})
         return connection.getresponse().status
@@ -142,6 +143,22 @@ def test_search_diff_and_removal_by_keyboard(ui):
     ]:
         expect(ui.open(f"replies?{query}").locator(".entry .clip").first).to_have_text(found)
         expect(rows).to_have_count(1)
+
+
+def test_the_keyboard_reaches_the_list_and_the_preview(ui):
+    ui.store({"/about": "about", "/long": "<p>line" * 300})
+    page = ui.open("")
+    expect(page.locator(".layer")).to_have_count(3)
+    page.keyboard.type("/long\n")
+    expect(page.locator(".entry")).to_be_focused()
+    first_line = page.frame_locator("iframe").locator("p").first
+    expect(first_line).to_be_in_viewport()
+    page.frames[1].wait_for_load_state()
+    page.keyboard.press("PageDown")
+    expect(first_line).not_to_be_in_viewport()
+    first_line.click()
+    page.keyboard.press("l")
+    expect(page.get_by_role("tab", selected=True)).to_have_text("Headers")
 
 
 def test_a_long_list_goes_on_as_it_is_scrolled(ui):
@@ -260,6 +277,21 @@ def test_another_site_can_neither_read_nor_remove(ui):
     assert ui.status("GET", path, Host="other.example") == 403
     assert ui.status("POST", path) == 404
     assert ui.status("GET", path) == 200
+
+
+def test_nothing_is_served_without_the_secret_in_the_address(ui):
+    ui.store({"/": "page"})
+    entry, home = f"/api/entry/{ui.key('/')}", urlsplit(ui.url).path
+    for wrong in ["/", "//", f"/{'0' * 32}/", f"{home[:-2]}/"]:
+        for method, path in [("GET", "/"), ("GET", "/api/replies"), ("GET", entry), ("DELETE", entry)]:
+            assert ui.status(method, path, wrong) == 403
+    assert ui.status("GET", entry) == 200
+    other = Ui(ui.folder, ui.origin, ui.page)
+    try:
+        assert other.status("GET", entry, home) == 403
+    finally:
+        other.server.terminate()
+        other.server.wait()
 
 
 def test_bad_requests_and_addresses_are_refused(ui):

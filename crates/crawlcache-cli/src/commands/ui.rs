@@ -2,6 +2,7 @@ use std::io::Write;
 
 use anyhow::Context;
 use crawlcache::{Invalid, Settings};
+use crawlcache_net::ui::{Secret, serve};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -11,7 +12,8 @@ use crate::{exit, terminal};
 pub(crate) fn run(common: &Common, args: &UiArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let listen = args.listen;
     if !listen.ip().is_loopback() {
-        let why = "the page has no password, so it listens on loopback only; from another machine use ssh -L";
+        let why =
+            "the page is not encrypted, so it listens on loopback only; from another machine use ssh -L";
         return Err(Invalid::new("address", &listen.to_string(), why).into());
     }
     let cache = common.open_existing(Settings::default(), None)?;
@@ -20,14 +22,16 @@ pub(crate) fn run(common: &Common, args: &UiArgs, out: &mut dyn Write) -> anyhow
         let stopped = super::proxy::stop_signal()?;
         let listener =
             TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
-        let (url, location) = (format!("http://{}/", listener.local_addr()?), cache.location().to_string());
+        let secret = Secret::random();
+        let (url, location) =
+            (format!("http://{}/{secret}/", listener.local_addr()?), cache.location().to_string());
         if common.wants_json() {
             writeln!(out, "{}", json!({ "url": url }))?;
         } else {
             writeln!(out, "Open {url} to look into {}. Ctrl-C ends it.", terminal::line(&location))?;
         }
         out.flush()?;
-        tokio::spawn(crawlcache_net::ui::serve(cache.clone(), listener));
+        tokio::spawn(serve(cache.clone(), listener, secret));
         stopped.await;
         anyhow::Ok(())
     })?;

@@ -19,6 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+pub use self::guard::Secret;
 use self::reply::{Answer, Problem, Reply};
 
 macro_rules! files {
@@ -38,8 +39,8 @@ const FILES: [(&str, &str); 10] = files![
     "selectors.js"
 ];
 
-/// Answers for ever. Whoever can connect can read and remove everything, so listen on loopback.
-pub async fn serve(cache: Cache, listener: TcpListener) -> Infallible {
+/// Answers for ever, under `/SECRET/`. Nothing is encrypted, so listen on loopback.
+pub async fn serve(cache: Cache, listener: TcpListener, secret: Secret) -> Infallible {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors, most likely.
@@ -50,7 +51,7 @@ pub async fn serve(cache: Cache, listener: TcpListener) -> Infallible {
         let cache = cache.clone();
         let service = service_fn(move |request: Request<_>| {
             let (cache, request) = (cache.clone(), request.map(drop));
-            tokio::task::spawn_blocking(move || route(&cache, &request).unwrap_or_else(Reply::from))
+            tokio::task::spawn_blocking(move || route(&cache, &request, secret).unwrap_or_else(Reply::from))
         });
         tokio::spawn(
             http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
@@ -58,10 +59,10 @@ pub async fn serve(cache: Cache, listener: TcpListener) -> Infallible {
     }
 }
 
-fn route(cache: &Cache, request: &Request<()>) -> Answer {
-    let host = guard::check(request)?;
+fn route(cache: &Cache, request: &Request<()>, secret: Secret) -> Answer {
+    let (home, path) = guard::check(request, secret)?;
     let query = Query::of(request);
-    let path: Vec<&str> = request.uri().path().split('/').skip(1).collect();
+    let path: Vec<&str> = path.split('/').collect();
     match (request.method(), &path[..]) {
         (&Method::GET, ["api", "overview"]) => lists::overview(cache),
         (&Method::GET, ["api", "replies"]) => lists::records(cache, Layer::Http, &query),
@@ -72,7 +73,7 @@ fn route(cache: &Cache, request: &Request<()>) -> Answer {
         (&Method::GET, ["api", "samples"]) => selectors::samples(cache, &query),
         (&Method::GET, ["download", key]) => entry::download(cache, &parse_key(key)?),
         (&Method::GET, ["screenshot", key]) => entry::screenshot(cache, &parse_key(key)?),
-        (&Method::GET, ["preview", key]) => preview::page(cache, &parse_key(key)?, host),
+        (&Method::GET, ["preview", key]) => preview::page(cache, &parse_key(key)?, &home),
         (&Method::GET, ["cached", scheme, rest @ ..]) => {
             preview::asset(cache, &format!("{scheme}://{}", rest.join("/")), request.uri().query())
         }

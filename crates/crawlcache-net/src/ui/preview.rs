@@ -1,5 +1,5 @@
 //! Cached pages, made harmless twice over: they are written out again without their active parts,
-//! and the browser is told to run nothing and to load only what is under `/cached/`.
+//! and the browser is told to run nothing and to load only what is under `cached/`.
 
 use crawlcache::{Cache, Entry, Key, Request};
 use crawlcache_core::Media;
@@ -10,7 +10,7 @@ use url::{Position, Url};
 use super::entry::{base_of, open};
 use super::reply::{self, Answer, Problem};
 
-pub(super) fn page(cache: &Cache, key: &Key, host: &str) -> Answer {
+pub(super) fn page(cache: &Cache, key: &Key, home: &str) -> Answer {
     let entry = open(cache, key)?;
     let media_type = entry.record.head.media_type();
     if media_type.media() != Media::Html {
@@ -18,14 +18,14 @@ pub(super) fn page(cache: &Cache, key: &Key, host: &str) -> Answer {
     }
     let (html, base) =
         (decode_text(&entry.body, media_type.parameter("charset")), Url::parse(base_of(&entry)));
+    let cached = format!("{home}cached/");
     let local = |url: &Url| match url.scheme() {
         "http" | "https" => {
-            Some(format!("/cached/{}/{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]))
+            Some(format!("{cached}{}/{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]))
         }
         "data" => Some(url.to_string()),
         _ => None,
     };
-    let cached = format!("http://{host}/cached/");
     let policy = format!(
         "sandbox allow-same-origin; default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; \
          style-src 'unsafe-inline' {cached}; img-src data: {cached}; font-src data: {cached}"

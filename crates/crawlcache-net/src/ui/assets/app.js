@@ -1,9 +1,9 @@
 // Routes, search, theme and keys. The address holds the whole state, so every view has a link.
 
-import { link, load } from "/common.js";
-import { entries } from "/entries.js";
-import { overview } from "/overview.js";
-import { selectors } from "/selectors.js";
+import { link, load } from "./common.js";
+import { entries } from "./entries.js";
+import { overview } from "./overview.js";
+import { selectors } from "./selectors.js";
 
 const PAGES = { "": overview, replies: entries, snapshots: entries, selectors };
 const main = document.querySelector("main");
@@ -56,6 +56,11 @@ function step(selector, chosen, by) {
   next?.click();
 }
 
+function scrollEntry(screens) {
+  const panel = main.querySelector("[role=tabpanel]");
+  (panel.querySelector("iframe")?.contentWindow ?? panel).scrollBy(0, screens * 0.7 * panel.clientHeight);
+}
+
 const stepEntry = (by) => step(".entry", "[aria-current]", by);
 const stepTab = (by) => step("[role=tab]", "[aria-selected=true]", by);
 const KEYS = {
@@ -76,15 +81,20 @@ function actionOf({ key, target }) {
   if (target.closest("input:not([type=checkbox]), select, dialog")) return null;
   const arrows = target.closest(".entry") ? { ArrowDown: KEYS.j, ArrowUp: KEYS.k }
     : target.closest("[role=tab]") ? { ArrowLeft: KEYS.h, ArrowRight: KEYS.l } : {};
-  return arrows[key] ?? KEYS[key];
+  const paging = main.querySelector("[role=tabpanel]") ? { PageDown: () => scrollEntry(1), PageUp: () => scrollEntry(-1) } : {};
+  return arrows[key] ?? paging[key] ?? KEYS[key];
 }
 
-addEventListener("keydown", (event) => {
+function onKey(event) {
   const action = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing) && actionOf(event);
   if (!action) return;
   event.preventDefault();
   action();
-});
+}
+
+addEventListener("keydown", onKey);
+// A click in a preview takes the keyboard there.
+main.addEventListener("load", ({ target }) => target.contentWindow?.addEventListener("keydown", onKey), true);
 addEventListener("hashchange", route);
 search.addEventListener("input", () => (clearTimeout(typing), (typing = setTimeout(find, 150))));
 document.querySelector("#theme").onclick = switchTheme;

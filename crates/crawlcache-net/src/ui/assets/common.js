@@ -24,7 +24,7 @@ const query = (values) => new URLSearchParams(Object.entries(values).filter(([, 
 export const link = (page, values = {}) => `#/${page}?${query(values)}`.replace(/\?$/, "");
 
 export async function api(path, values = {}, options = {}) {
-  const reply = await fetch(`/api/${path}?${query(values)}`, options).catch((error) => {
+  const reply = await fetch(`api/${path}?${query(values)}`, options).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("No answer. Is crawlcache ui still running?");
   });
   if (!reply.ok) throw new Error(await reply.text());

@@ -1,7 +1,7 @@
 // The list of replies or of snapshots, beside the chosen one.
 
-import { ago, api, count, empty, fill, h, link, load, size } from "/common.js";
-import { entry, statusBadge } from "/entry.js";
+import { ago, api, count, empty, fill, h, link, load, size } from "./common.js";
+import { entry, statusBadge } from "./entry.js";
 
 const SCREENFUL = 50;
 const FILTERS = {
@@ -76,6 +76,7 @@ export function entries({ page, values, signal }) {
         if (!detail.turn && (wanted || rows.firstChild)) {
           choose(wanted ?? rows.firstChild.dataset.key);
           chosen?.scrollIntoView({ block: "nearest" });
+          if (document.activeElement === document.body) chosen?.focus();
         }
         fill(footer, `Searching… ${count(rows.childElementCount)} found in ${count(read)}`);
       } while (after && rows.childElementCount < goal);

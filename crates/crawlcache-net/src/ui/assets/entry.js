@@ -1,6 +1,6 @@
 // One reply or snapshot.
 
-import { ago, api, date, duration, empty, facts, h, link, load, removal, size } from "/common.js";
+import { ago, api, date, duration, empty, facts, h, link, load, removal, size } from "./common.js";
 
 export const statusBadge = (status) => h(`span.badge${status >= 400 ? ".bad" : status >= 300 ? ".warn" : ""}`, status);
 
@@ -12,7 +12,7 @@ function source({ text, is_cut }) {
 }
 
 function preview(it) {
-  const src = `/preview/${it.key}`;
+  const src = `preview/${it.key}`;
   if (it.redirect) return empty("A redirect", "to ", h("a", { href: link("replies", { q: it.redirect }) }, it.redirect));
   if (it.preview === "image") return picture(src, "The stored image");
   if (it.preview !== "page") return source(it);
@@ -60,7 +60,7 @@ function tabsOf(it) {
   const all = it.headers
     ? { Preview: preview, Headers: details, Source: it.preview === "page" && source, Changes: changes }
     : {
-        Preview: preview, Screenshot: it.has_screenshot && (() => picture(`/screenshot/${it.key}`, "The screenshot")),
+        Preview: preview, Screenshot: it.has_screenshot && (() => picture(`screenshot/${it.key}`, "The screenshot")),
         Source: source, Data: it.replies.length > 0 && data, Details: details,
       };
   return Object.entries(all).filter(([, show]) => show);
@@ -87,7 +87,7 @@ export async function entry(key, { tab, onTab, onRemoved }) {
         statusBadge(it.status),
         it.private && h("span.badge.warn", { title: "It was fetched with credentials" }, "private"),
         h("span.quiet.grow", summary.filter(Boolean).join(" · ")),
-        h("a.button", { href: `/download/${it.key}` }, "Download"),
+        h("a.button", { href: `download/${it.key}` }, "Download"),
         removal({
           question: it.headers ? "Remove this reply?" : "Remove this snapshot?",
           detail: it.headers ? `${it.url} goes, with its earlier versions and the snapshots made from it.` : it.url,

@@ -1,6 +1,6 @@
 // What each layer saved, and size and age by site.
 
-import { api, count, counted, duration, empty, facts, h, link, removal, size } from "/common.js";
+import { api, count, counted, duration, empty, facts, h, link, removal, size } from "./common.js";
 
 const OUTCOMES = ["Hit", "Revalidated", "Stale", "Missed"];
 

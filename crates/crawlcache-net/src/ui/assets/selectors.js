@@ -1,6 +1,6 @@
 // Selector sets, each with what it extracts from cached pages.
 
-import { ago, api, counted, empty, h, link, load, removal } from "/common.js";
+import { ago, api, counted, empty, h, link, load, removal } from "./common.js";
 
 const OPEN_AT_FIRST = 5;
 const text = (value) => (value === null ? "–" : typeof value === "object" ? JSON.stringify(value) : String(value));
