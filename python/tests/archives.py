@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from origin import Answer, redirect
@@ -115,13 +116,19 @@ def chromium(path, visit):
 
 
 def visit_site(origin):
+    from playwright.sync_api import Error
+
     def visit(page):
+        replies = []
+        page.on("response", lambda reply: replies.append(reply))
         fetch = "url => fetch(url).then(reply => reply.arrayBuffer())"
         for path in ["/", "/plain?b=2&a=1", "/latin", "/moved", "/zipped", "/chunked", "/gone", *BAD]:
             page.goto(origin(path), wait_until="load")
             if path == "/":
                 [page.evaluate(fetch, origin(each)) for each in ["/pixel.png", "/data.json"]]
             # Chromium forgets a body when it leaves the page, and Playwright asks for it late.
-            page.wait_for_timeout(150)
+            while replies:
+                with suppress(Error):
+                    replies.pop().body()
 
     return visit

@@ -206,6 +206,19 @@ def test_an_export_holds_no_secrets_and_keeps_users_apart(origin, tmp_path, cach
         assert session.get(origin("/orders")).text == "/orders  for None in USD"
 
 
+def test_an_export_can_be_imported_as_one_user_s(origin, tmp_path, cache):
+    origin.answer = lambda seen: Answer("page")
+    file = tmp_path / "out.jsonl"
+    get = [sys.executable, "-m", "crawlcache", "get", origin("/"), "--header=X-Shop: 7", "--partition=de"]
+    run(*get, f"--cache={tmp_path}/filled")
+    command("export", file, f"--cache={tmp_path}/filled")
+    counts = [command("import", file, f"--cache={cache}", "--identity=ann")["imported"] for _ in range(2)]
+    assert counts == [1, 0]
+    get += [f"--cache={cache}", "--mode=offline"]
+    assert (run(*get).stdout, run(*get, "--identity=ann").stdout) == ("", "page")
+    assert command("export", file, f"--cache={cache}")["exported"] == 0
+
+
 def test_a_redirect_that_lost_its_cookie_is_not_imported(origin, tmp_path, cache):
     origin.script(redirect("/", headers=[("Set-Cookie", "seen=1")]), Answer("in"))
     with crawlcache.Cache(tmp_path / "filled") as filled, CachedSession(filled) as session:

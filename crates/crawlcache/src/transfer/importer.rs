@@ -11,6 +11,7 @@ use crawlcache_core::{
 };
 
 use super::capture::{Capture, Evidence, Scope};
+use super::provenance::assign;
 use super::report::{Fault, Report, Skip, damaged};
 use super::target::Target;
 use super::{Identity, ImportOptions, Source, wire};
@@ -262,11 +263,16 @@ impl<'a> Importer<'a> {
         let admitted = policy.admit(&request, &address, &mut reply.clone());
         let (Body::Wire(body) | Body::Decoded { bytes: body, .. }) = reply.body;
         let provenance = provenance.expect("only such captures are restored");
-        let entry = match (provenance.entry(address, reply.head, body, fetched_at), admitted) {
+        let mut entry = match (provenance.entry(address, reply.head, body, fetched_at), admitted) {
             (Err(fault), _) => return Ok(Err(fault)),
             (Ok(entry), Err(refusal)) => return Ok(Err(Skip::Refused(refusal).because(entry.record.url))),
             (Ok(entry), Ok(_)) => entry,
         };
+        if let Some(identity) = &self.player.settings().key.identity
+            && let Err(fault) = assign(&mut entry.record, identity)
+        {
+            return Ok(Err(fault));
+        }
         let is_new = self.checked_at(&entry.record.key)?.is_none_or(|stored| stored < fetched_at);
         if is_new {
             self.put(entry)?;

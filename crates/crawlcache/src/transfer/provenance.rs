@@ -11,9 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capture::{time_of_date, timestamp};
 use super::report::{Fault, Skip, damaged};
-
-/// The crawler makes this note again from the body, and it is large.
-const LINKS_NOTE: &str = "links";
+use crate::LINKS_NOTE;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Provenance {
@@ -40,6 +38,7 @@ impl Provenance {
         let own = &record.head.headers;
         let is_redacted =
             own.get("set-cookie").is_some() || own.get("location") != head.headers.get("location");
+        // The crawler finds the links again in the body, and they are many.
         let notes = record.notes.iter().filter(|(name, _)| *name != LINKS_NOTE);
         let mut provenance = Self {
             key: record.key.to_string(),
@@ -107,4 +106,24 @@ impl Provenance {
         };
         Ok(Entry { record, body })
     }
+}
+
+/// Moves an entry to the key that its request has under `identity`, unless it has one already.
+pub(super) fn assign(record: &mut Record, identity: &str) -> Result<(), Fault> {
+    let Record { key, method, url, parts, private, .. } = record;
+    if parts.iter().any(|part| part.name == "identity") {
+        return Ok(());
+    }
+    // Parts are sorted, but a fingerprint comes last, and stands for the method and URL.
+    let has_fingerprint = parts.last().is_some_and(|part| part.name == "fingerprint");
+    let (method, url) = if has_fingerprint { ("", "") } else { (&**method, &**url) };
+    let key_of = |parts: &[KeyPart]| Address::new(method, url.into(), parts.to_vec()).key;
+    if key_of(parts) != *key {
+        return Err(Skip::UnknownRequest.because("its key cannot be given an identity"));
+    }
+    let sorted = &parts[..parts.len() - usize::from(has_fingerprint)];
+    let place = sorted.partition_point(|part| *part.name < *"identity");
+    parts.insert(place, KeyPart { name: "identity".into(), value: identity.into() });
+    (*key, *private) = (key_of(parts), true);
+    Ok(())
 }
