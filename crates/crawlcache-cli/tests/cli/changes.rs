@@ -23,7 +23,7 @@ impl Site {
         let replies: Arc<Mutex<HashMap<_, _>>> = Arc::new(Mutex::new(replies));
         let (served, requests) = (Arc::clone(&replies), AtomicU64::new(0));
         let origin = Origin::start(move |seen, _| {
-            let path = seen.path.split('?').next().unwrap();
+            let path = seen.path.split(['?', ';']).next().unwrap();
             let Some(whole) = served.lock().unwrap().get(path).cloned() else { return not_found() };
             let (whole, tag) = (String::from_utf8(whole.clone()).unwrap(), Digest::of(&whole));
             let Some((head, body)) = whole.split_once("Content-Length: ") else { return Vec::new() };
@@ -136,6 +136,32 @@ fn rotating_tokens_are_no_change_even_without_history() {
         site.set("/cart", html("full"));
         assert!(site.changes(flags).starts_with("2, changed /, changed /cart?_wpnonce="));
     }
+}
+
+#[test]
+fn a_session_in_the_path_is_no_change() {
+    let site = Site::new(&[("/home", "<a href=/a;jsessionid=TOKEN>a</a>"), ("/a", "one")]);
+    site.set("/", redirect(302, "/home;jsessionid=TOKEN"));
+    assert_eq!([site.changes(""), site.changes("")], ["0"; 2]);
+    site.set("/a", html("two"));
+    let listed = site.changes("");
+    assert!(listed.starts_with("2, changed /a;") && listed.matches(',').count() == 1, "{listed}");
+}
+
+#[test]
+fn a_rotating_token_does_not_push_out_the_old_text() {
+    let page = |label| format!("<input type=hidden value=TOKEN><input type=SUBMIT value='{label}'>");
+    let site = Site::new(&[("/", &page("Buy"))]);
+    site.changes("");
+    for (label, diff) in [("Sold out", "[-Buy-]{+Sold out+}"), ("Order", "[-Sold out-]{+Order+}")] {
+        site.set("/", html(page(label)));
+        assert_eq!([(); 3].map(|()| site.changes("")), ["2, changed /", "0", "0"]);
+        site.run("diff SITE/").says(diff);
+        site.run("diff SITE/ --selector=[type=submit]").says(diff);
+        assert_eq!(site.run("show SITE/ -o=json").json()[0]["history"].as_array().unwrap().len(), 2);
+    }
+    site.changes("--history=0");
+    site.run("diff SITE/").says("No earlier version");
 }
 
 #[test]

@@ -55,7 +55,14 @@ impl Document<'_> {
         let (mut lines, mut done_until) = (Lines::new('\n'), 0);
         for part in only.map_or_else(|| vec![self.root()], |css| css.select(self.root()).collect()) {
             if part.id >= done_until && !part.lineage().any(is_left_out) {
-                part.write(&mut lines, |node, _| !is_left_out(node) && !node.is_hidden());
+                part.write_caption(&mut lines);
+                part.write(&mut lines, |node, lines| {
+                    let is_shown = !is_left_out(node) && !node.is_hidden();
+                    if is_shown {
+                        node.write_caption(lines);
+                    }
+                    is_shown
+                });
                 lines.end_line();
                 done_until = part.ids().end;
             }
@@ -118,6 +125,15 @@ impl<'d> Node<'d> {
         let hides =
             |style: Cow<'_, str>| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
         self.attribute("hidden").is_some() || self.attribute("style").is_some_and(hides)
+    }
+
+    /// Adds the words on an `<input>` button, which are in an attribute.
+    fn write_caption(self, lines: &mut Lines) {
+        let is_button =
+            |kind: Cow<'_, str>| ["submit", "button", "reset"].iter().any(|it| kind.eq_ignore_ascii_case(it));
+        if self.tag() == const { super::Tag::of("input") } && self.attribute("type").is_some_and(is_button) {
+            lines.push(&format!(" {} ", self.attribute("value").unwrap_or_default()));
+        }
     }
 
     /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.

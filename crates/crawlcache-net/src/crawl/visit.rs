@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache::{
-    Cache, Digest, Head, Headers, Hit, LINKS_NOTE, Mode, Notes, Outcome, Request, Seen, changes,
+    Cache, Digest, GIST_NOTE, Head, Headers, Hit, LINKS_NOTE, Mode, Notes, Outcome, Request, Seen, changes,
 };
 use crawlcache_core::{Media, coding, units};
 use crawlcache_html::{LinkKind, Links};
@@ -23,7 +23,6 @@ use crate::render::Renderer;
 use crate::{FetchError, Fetched, Fetcher};
 
 /// With the note of its links, this spares a warm crawl from decoding and parsing a page.
-const GIST_NOTE: &str = "gist";
 const MOST_ATTEMPTS: usize = 4;
 /// The limit of the sitemap protocol.
 const LARGEST_SITEMAP: u64 = 50 << 20;
@@ -300,7 +299,8 @@ fn has_gist(kind: LinkKind, head: &Head) -> bool {
 fn seen(url: &Url, Fetched { key, head, digest, notes, .. }: &Fetched) -> Seen {
     let noted = notes.get(GIST_NOTE).and_then(|note| Some(i64::from_be_bytes(note[..].try_into().ok()?)));
     // The query of a redirect often holds a token.
-    let target = head.redirect_target(url).map(|it| Digest::of(it[..Position::AfterPath].as_bytes()));
+    let place = |it: Url| Digest::of(changes::without_noise(&it[..Position::AfterPath]).as_bytes());
+    let target = head.redirect_target(url).map(place);
     let gist = noted.unwrap_or(target.unwrap_or(*digest).halves().0);
     Seen { key: *key, status: head.status, body: digest.halves().0, gist, is_rendered: false }
 }

@@ -8,7 +8,7 @@ use crawlcache_core::{Entry, Request};
 use serde_json::{Value, json};
 
 use super::View;
-use super::reading::is_noise;
+use super::reading::without_noise;
 use crate::{Cache, Check, Crawl, Error, Seen, Visit};
 
 crawlcache_core::named_enum! {
@@ -214,10 +214,4 @@ fn pair<'a>(earlier: &'a Crawl, later: &'a Crawl) -> Vec<(Option<&'a Visit>, Opt
     }
     let pairs = pairs.into_iter().map(|(old, new)| (old, Some(new)));
     pairs.chain(olds.into_iter().flatten().map(|old| (Some(old), None))).collect()
-}
-
-fn without_noise(url: &str) -> String {
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    let counts = |pair: &&str| !pair.split_once('=').is_some_and(|(name, value)| is_noise(name, value));
-    std::iter::once(path).chain(query.split('&').filter(counts)).collect::<Vec<_>>().join("&")
 }

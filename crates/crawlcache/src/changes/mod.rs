@@ -8,5 +8,5 @@ mod words;
 
 pub use self::compare::{Changes, Kind, PageChange};
 pub use self::diff::Diff;
-pub use self::reading::{View, gist};
+pub use self::reading::{View, gist, without_noise};
 pub use self::words::{Mark, Piece};

@@ -92,3 +92,16 @@ pub(super) fn is_noise(name: &str, value: &str) -> bool {
     let is_nonce = word.ends_with("nonce") && !word.ends_with("annonce");
     is_token || is_id || is_nonce || word.contains("csrf") || word.contains("xsrf")
 }
+
+/// A name for a URL that is the same whatever tokens it holds.
+pub fn without_noise(url: &str) -> String {
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    let counts = |pair: &&str| !pair.split_once('=').is_some_and(|(name, value)| is_noise(name, value));
+    // Java servers add `;jsessionid=…` to every link for a client that keeps no cookies.
+    let session = path.rsplit_once(';').filter(|(_, pair)| !pair.contains('/') && !counts(pair));
+    let path = session.map_or(path, |(rest, _)| rest);
+    std::iter::once(path)
+        .chain(query.split('&').filter(|pair| !pair.is_empty()).filter(counts))
+        .collect::<Vec<_>>()
+        .join("&")
+}

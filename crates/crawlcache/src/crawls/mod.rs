@@ -18,6 +18,8 @@ use crate::{Cache, Error, Filter};
 
 /// The note in which a crawler keeps the links of a page.
 pub const LINKS_NOTE: &str = "links";
+/// The note in which it keeps the page's [gist](crate::changes::gist).
+pub const GIST_NOTE: &str = "gist";
 
 /// How many crawls of one start URL are kept.
 const SLOTS: u8 = 10;

@@ -6,8 +6,8 @@ use crawlcache_core::{Damage, Digest, Layer, Record};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{bodies, name_id};
-use crate::Error;
 use crate::store::{Damaged, Page, Scan, Site, Sites, hour_of};
+use crate::{Error, GIST_NOTE};
 
 const PAGE_LENGTH: usize = 500;
 /// Many scans want no more than their start.
@@ -48,7 +48,7 @@ pub(super) fn put(
             bodies::release(connection, old_body)?;
         }
         if old_body != body {
-            trim_history(connection, id, history, Some(body))?;
+            trim_history(connection, id, history, Some(record))?;
         }
     }
     let (layer, size) = (record.layer as i64, record.body_size as i64);
@@ -85,19 +85,40 @@ fn take(connection: &Connection, id: i64) -> rusqlite::Result<Option<(i64, Vec<u
     Ok(Some((body, record)))
 }
 
-/// Keeps the newest `keep` versions. One that has become `current` again at once was never replaced.
-fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<i64>) -> Result<(), Error> {
+/// Keeps the newest `keep` versions, and if those read like `current`, the newest that does not. One that
+/// has become `current` again at once was never replaced.
+fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<&Record>) -> Result<(), Error> {
     let mut select =
         connection.prepare_cached("SELECT id, body FROM history WHERE entry = ? ORDER BY id DESC")?;
     let mut versions: Vec<(i64, i64)> =
         select.query_map([id], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let restored = usize::from(versions.first().is_some_and(|(_, body)| Some(*body) == current));
-    versions.drain(restored..versions.len().min(restored + keep as usize));
+    let current_body = current.map(|record| record.body_digest.halves().0);
+    let restored = usize::from(versions.first().is_some_and(|(_, body)| Some(*body) == current_body));
+    let end = versions.len().min(restored + keep as usize);
+    if let Some(now) = current.filter(|_| keep > 0 && end < versions.len()).and_then(reading) {
+        let mut select = connection.prepare_cached("SELECT record FROM history WHERE id = ?")?;
+        for index in restored..versions.len() {
+            let earlier = select.query_row([versions[index].0], |row| Ok(decode(row, 0).ok()))?;
+            if earlier.is_some_and(|earlier| reading(&earlier) != Some(now)) {
+                if index >= end {
+                    versions.remove(index);
+                }
+                break;
+            }
+        }
+    }
+    versions.drain(restored..end);
     for (version, body) in versions {
         connection.prepare_cached("DELETE FROM history WHERE id = ?")?.execute([version])?;
         bodies::release(connection, body)?;
     }
     Ok(())
+}
+
+/// Equal for versions that a crawl takes for the same; `None` if no crawl has read this one.
+fn reading(record: &Record) -> Option<(u16, &[u8])> {
+    let gist = record.notes.get(GIST_NOTE).map(|gist| &gist[..]);
+    Some((record.head.status, gist.or((record.head.status >= 400).then_some(&[]))?))
 }
 
 pub(super) fn history(connection: &Connection, id: i64) -> Result<Vec<Record>, Error> {
