@@ -138,9 +138,10 @@ impl Fetch {
                 self.flight = None;
                 self.cache.engine.count("refused", refusal.name(), 1);
                 if refusal == Refusal::Challenge || matches!(head.status, 403 | 429 | 503) {
-                    self.cache
-                        .engine
-                        .withdraw_redirects(&self.found.address.url, refusal == Refusal::Challenge);
+                    let engine = &self.cache.engine;
+                    let permanent_too =
+                        engine.block_behind(&self.request, head).unwrap_or(refusal == Refusal::Challenge);
+                    engine.withdraw_redirects(&self.found.address.url, permanent_too);
                 }
             }
             // Whoever waited for the end of a live stream would miss it.
@@ -208,6 +209,9 @@ impl Fetch {
         let (request, now) = (self.request.without_body(&address.method), engine.now());
         let job = Job::new(address.key, reply.held_size(), self.flight.take(), move |engine| {
             let admitted = engine.settings.policy.admit(&request, &address, &mut reply);
+            if matches!(admitted, Ok(_) | Err(Refusal::Challenge)) {
+                engine.note_block(&address.url, admitted.is_err().then_some(true));
+            }
             let body = admitted.inspect_err(|refusal| engine.count("refused", refusal.name(), 1))?;
             engine.count("stored", Layer::Http.name(), 1);
             let wire_size = reply.wire_size();
@@ -277,14 +281,22 @@ impl Fetch {
             Outcome::Bypass if self.reason() == Reason::Rule => Err(Refusal::Rule),
             Outcome::Bypass => Err(Refusal::Request),
             _ if self.is_misaddressed => Err(Refusal::Identity),
+            _ if self.leads_to_block(head) => Err(Refusal::Challenge),
             _ => self.cache.settings().policy.admit_head(&self.request, &self.found.address.url, head),
         }
+    }
+
+    /// A redirect to its own URL is that URL's news, and would otherwise keep its own block alive.
+    fn leads_to_block(&self, head: &Head) -> bool {
+        head.redirect_target(&self.request.url).is_some_and(|target| target != self.request.url)
+            && self.cache.engine.block_behind(&self.request, head).is_some()
     }
 
     fn confirmed(&mut self, not_modified: &Head) -> Option<Box<Hit>> {
         let engine = &self.cache.engine;
         let entry = self.found.stored.as_mut()?;
         entry.record.head.confirm(not_modified);
+        engine.note_block(&self.found.address.url, None);
         entry.record.variance = engine.keyer.variance(&self.request, &entry.record.head);
         entry.record.checked_at = engine.now();
         if !self.is_misaddressed {

@@ -1,12 +1,12 @@
 //! The redirects that this process saw lately, by where they lead.
 //!
 //! Doors hand over one hop at a time, so only this can tell that a redirect, stored a moment ago,
-//! was the first step of a ban.
+//! was the first step of a ban, or that a new one leads to a ban that was seen before.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crawlcache_core::{Entry, Head, Key, Request};
+use crawlcache_core::{Digest, Entry, Head, Key, Request};
 
 use crate::engine::Engine;
 use crate::store::Change;
@@ -17,6 +17,7 @@ use crate::{fork, lock};
 const LONGEST_CHAIN: usize = 30;
 const GENERATION_BYTES: usize = 8 << 20;
 const HOP_OVERHEAD: usize = 400;
+const REMEMBERED_BLOCKS: usize = 50_000;
 
 pub(crate) struct Hop {
     /// The stored URL that redirected.
@@ -32,6 +33,8 @@ pub(crate) struct Hop {
 pub(crate) struct Trail {
     generations: [HashMap<String, HashMap<Key, Hop>>; 2],
     bytes: usize,
+    /// The URLs whose last reply was, or led to, a block; and whether that spoils permanent redirects too.
+    blocks: HashMap<Digest, bool>,
 }
 
 impl Trail {
@@ -46,6 +49,17 @@ impl Trail {
             self.bytes += HOP_OVERHEAD + hop.displaced.as_ref().map_or(0, |entry| entry.body.len());
             hops.insert(hop.key, hop);
         }
+    }
+
+    fn note_block(&mut self, url: &str, block: Option<bool>) {
+        if self.blocks.len() >= REMEMBERED_BLOCKS {
+            self.blocks.clear();
+        }
+        match block {
+            Some(permanent_too) => self.blocks.insert(Digest::of(url.as_bytes()), permanent_too),
+            None if self.blocks.is_empty() => None,
+            None => self.blocks.remove(&Digest::of(url.as_bytes())),
+        };
     }
 
     pub(crate) fn leads_to(&self, url: &str) -> bool {
@@ -79,6 +93,20 @@ impl Engine {
         }
     }
 
+    /// Notes that `url` gave a block, or with `None` a good reply.
+    pub(super) fn note_block(&self, url: &str, block: Option<bool>) {
+        let _hold = fork::hold();
+        lock(&self.trail).note_block(url, block);
+    }
+
+    /// The block that a redirect leads to. A crawler asks for a ban's page once, however many lead there.
+    pub(super) fn block_behind(&self, request: &Request, head: &Head) -> Option<bool> {
+        let target = self.keyer.stored_url(&head.redirect_target(&request.url)?);
+        let _hold = fork::hold();
+        let permanent_too = *lock(&self.trail).blocks.get(&Digest::of(target.as_bytes()))?;
+        (permanent_too || !matches!(head.status, 301 | 308)).then_some(permanent_too)
+    }
+
     pub(super) fn is_redirect_target(&self, url: &str) -> bool {
         let _hold = fork::hold();
         lock(&self.trail).leads_to(url)
@@ -91,6 +119,9 @@ impl Engine {
             lock(&self.trail).take_leading_to(url)
         };
         let mut hops: Vec<Hop> = hops.into_iter().filter(|hop| permanent_too || !hop.is_permanent).collect();
+        for blocked in hops.iter().map(|hop| hop.from.as_str()).chain([url]) {
+            self.note_block(blocked, Some(permanent_too));
+        }
         // One hop can be on the trail twice, and its restoring must come last.
         hops.sort_by_key(|hop| hop.displaced.is_some());
         for hop in hops {

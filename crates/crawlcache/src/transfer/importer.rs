@@ -1,13 +1,12 @@
 //! Plays captures to an engine of its own, whose clock shows the time of each.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use crawlcache_core::{
-    Address, Body, Digest, Entry, Head, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role,
-    cookies,
+    Address, Body, Entry, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role, cookies,
 };
 
 use super::capture::{Capture, Evidence, Scope};
@@ -55,9 +54,6 @@ pub(super) struct Importer<'a> {
     clock: Arc<Mutex<SystemTime>>,
     jar: Jar,
     redirects: VecDeque<(Key, SystemTime, String)>,
-    /// The URLs that last gave a block page, and whether it was a challenge. A cache holds each URL once,
-    /// so a redirect to one can come after it, when the engine would not take it back.
-    blocked: HashMap<Digest, bool>,
 }
 
 impl<'a> Importer<'a> {
@@ -93,7 +89,6 @@ impl<'a> Importer<'a> {
             clock,
             jar: Jar::own(),
             redirects: VecDeque::new(),
-            blocked: HashMap::new(),
         })
     }
 
@@ -166,20 +161,9 @@ impl<'a> Importer<'a> {
         // Decoded here, the queue knows its true weight. A refused reply is played too, for its
         // cookies and for the redirects that led to it.
         let address = Address::new(&request.method, self.player.stored_url(&request.url), Vec::new());
-        let admitted = self.player.settings().policy.admit(request, &address, reply);
-        let url = address.url;
-        let block = match admitted {
-            Err(Refusal::Challenge) => Some(true),
-            Err(_) => matches!(reply.head.status, 403 | 429 | 503).then_some(false),
-            Ok(bytes) => {
-                reply.body = Body::Decoded { bytes, wire_size: reply.wire_size() };
-                self.block_behind(request, &reply.head)
-            }
-        };
-        match block {
-            Some(is_challenge) => self.blocked.insert(Digest::of(url.as_bytes()), is_challenge),
-            None => self.blocked.remove(&Digest::of(url.as_bytes())),
-        };
+        if let Ok(bytes) = self.player.settings().policy.admit(request, &address, reply) {
+            reply.body = Body::Decoded { bytes, wire_size: reply.wire_size() };
+        }
         let Scope::Spider(name) = &capture.scope else { return self.play(&capture, None) };
         // The add-on and other doors look among the shared entries, and the storage among the spider's.
         let shared = self.play(&capture, None)?;
@@ -222,9 +206,6 @@ impl<'a> Importer<'a> {
         } else if fetch.amendments().get("cookie").is_some() {
             return skip(Skip::Refused(Refusal::Identity), &"someone has logged in with the session of");
         }
-        if self.block_behind(&request, head).is_some() {
-            return skip(Skip::Refused(Refusal::Challenge), &"a block page is behind");
-        }
         fetch.answered(head);
         let admitted = if is_for_storage { Ok(()) } else { self.policy.admit_head(&request, &url, head) };
         if let Err(refusal) = admitted.and_then(|()| fetch.store(capture.reply.clone()).get()) {
@@ -237,13 +218,6 @@ impl<'a> Importer<'a> {
             self.redirects.push_back((key, capture.fetched_at, url));
         }
         Ok(Ok(true))
-    }
-
-    /// Of a redirect that must not be kept, whether the block page behind it is a challenge.
-    fn block_behind(&self, request: &Request, head: &Head) -> Option<bool> {
-        let target = self.player.stored_url(&head.redirect_target(&request.url)?);
-        let is_challenge = *self.blocked.get(&Digest::of(target.as_bytes()))?;
-        (is_challenge || !matches!(head.status, 301 | 308)).then_some(is_challenge)
     }
 
     /// Whether the exchange sends or hands out a cookie that a login could have made someone's own.

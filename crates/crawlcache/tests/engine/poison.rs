@@ -70,6 +70,24 @@ fn redirects_that_led_to_a_challenge_or_ban_are_taken_back() {
 }
 
 #[test]
+fn a_redirect_to_a_known_block_is_refused_until_that_ends() {
+    for ending in [html(CHALLENGE), reply(429, &[], "slow down")] {
+        let world = World::new();
+        let cache = world.open();
+        ask(&cache, &get("/old"), html("good"));
+        world.pass(25 * HOUR);
+        ask(&cache, &get("/sorry"), ending);
+        for (path, target) in [("/check", "/sorry"), ("/old", "/check")] {
+            assert_eq!(ask(&cache, &get(path), redirect(target)).refusal, Some(Refusal::Challenge));
+        }
+        cache.flush();
+        assert_eq!(cached(&world.open_in(Mode::Offline), &get("/old")).unwrap(), b"good");
+        ask(&cache, &get("/sorry"), html("welcome back"));
+        assert_eq!(ask(&cache, &get("/check"), redirect("/sorry")).refusal, None);
+    }
+}
+
+#[test]
 fn a_range_is_neither_stored_nor_answered_with_the_whole() {
     let world = World::new();
     let cache = world.open();
