@@ -411,7 +411,7 @@ def test_two_clients_follow_one_event_stream(origin, start):
 def test_a_thousand_connections_and_an_endless_body(origin, start):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     origin.answer = lambda seen: Answer([b"x" * 1_000_000] * 300) if seen.path == "/large" else "page"
-    proxy = start("--max-body-size=10MB")
+    proxy = start()
     with ExitStack() as stack:
         clients = [stack.enter_context(connect(proxy)) for _ in range(1000)]
         for client in clients:
@@ -421,3 +421,11 @@ def test_a_thousand_connections_and_an_endless_body(origin, start):
     assert origin.take() == ["GET /", "GET /large"]
     status = Path(f"/proc/{proxy.process.pid}/status").read_text()
     assert int(status.split("VmHWM:")[1].split()[0]) < 200_000
+
+
+def test_a_body_past_the_memory_for_recording_is_stored_whole(origin, start):
+    pieces = [bytes([number]) * 1_000_000 for number in range(70)]
+    origin.script(Answer(pieces, type="video/mp4"))
+    proxy = start()
+    assert [get(proxy, origin()).content == b"".join(pieces) for _ in range(2)] == [True, True]
+    assert len(origin.take()) == 1

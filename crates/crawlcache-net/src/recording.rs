@@ -1,31 +1,32 @@
 //! Keeping a copy of a body while it streams to its caller.
 
+use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 
-use crawlcache::{Cache, Fetch, Head, Reply};
+use crawlcache::{Fetch, Head, Reply};
+use tempfile::{SpooledData, SpooledTempFile};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const UNIT: usize = 16 << 10;
-const LEAST_BUDGET: u64 = 64 << 20;
+const BUDGET: usize = 64 << 20;
 
-/// The memory that all recordings share: enough for one body of the largest size.
-#[derive(Clone)]
+/// The memory that all recordings share. One that finds none left goes on in a temporary file.
 pub(crate) struct Budget(Arc<Semaphore>);
 
 impl Budget {
-    pub(crate) fn of(cache: &Cache) -> Self {
-        let units = cache.settings().policy.max_body.max(LEAST_BUDGET).div_ceil(UNIT as u64);
-        Self(Arc::new(Semaphore::new(units.min(u64::from(u32::MAX >> 4)) as usize)))
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(BUDGET / UNIT)))
     }
 }
 
-/// A reply on its way. One that is refused, or that outgrows the budget, passes unstored.
+/// A reply on its way. One that is refused, or that outgrows the limit, passes unstored.
 pub(crate) struct Recording(Option<Copy>);
 
 struct Copy {
     fetch: Box<Fetch>,
     head: Head,
-    body: Vec<u8>,
+    body: SpooledTempFile,
+    size: usize,
     share: OwnedSemaphorePermit,
 }
 
@@ -35,19 +36,17 @@ impl Recording {
         let promised = promised.filter(|_| fetch.address().method != "HEAD").unwrap_or_default();
         let share =
             Arc::clone(&budget.0).try_acquire_many_owned(0).ok().filter(|_| fetch.wants(head, promised));
-        Self(share.map(|share| Copy { fetch, head: head.clone(), body: Vec::new(), share }))
+        Self(share.map(|share| Copy {
+            fetch,
+            head: head.clone(),
+            body: SpooledTempFile::new(BUDGET),
+            size: 0,
+            share,
+        }))
     }
 
     pub(crate) fn add(&mut self, piece: &[u8]) {
-        self.0 = self.0.take().and_then(|mut copy| {
-            let size = copy.body.len() + piece.len();
-            let more = size.div_ceil(UNIT) - copy.share.num_permits();
-            let more = Arc::clone(copy.share.semaphore()).try_acquire_many_owned(more as u32).ok()?;
-            copy.share.merge(more);
-            copy.body.extend_from_slice(piece);
-            copy.fetch.progressed();
-            Some(copy)
-        });
+        self.0.take_if(|copy| copy.add(piece).is_err() || !copy.fetch.wants(&copy.head, copy.size));
     }
 
     pub(crate) fn abandon(&mut self) {
@@ -56,8 +55,39 @@ impl Recording {
 
     /// The body is whole.
     pub(crate) fn finish(&mut self) {
-        if let Some(copy) = self.0.take() {
-            copy.fetch.store(Reply::new(copy.head, copy.body));
+        if let Some(copy) = self.0.take()
+            && let Ok(body) = whole(copy.body)
+        {
+            copy.fetch.store(Reply::new(copy.head, body));
+        }
+    }
+}
+
+impl Copy {
+    fn add(&mut self, piece: &[u8]) -> io::Result<()> {
+        self.size += piece.len();
+        self.fetch.progressed();
+        if !self.body.is_rolled() {
+            let more = self.size.div_ceil(UNIT) - self.share.num_permits();
+            match Arc::clone(self.share.semaphore()).try_acquire_many_owned(more as u32) {
+                Ok(more) => self.share.merge(more),
+                Err(_) => {
+                    self.body.roll()?;
+                    drop(self.share.split(self.share.num_permits()));
+                }
+            }
+        }
+        self.body.write_all(piece)
+    }
+}
+
+fn whole(body: SpooledTempFile) -> io::Result<Vec<u8>> {
+    match body.into_inner() {
+        SpooledData::InMemory(cursor) => Ok(cursor.into_inner()),
+        SpooledData::OnDisk(mut file) => {
+            let mut bytes = Vec::new();
+            file.rewind()?;
+            file.read_to_end(&mut bytes).map(|_| bytes)
         }
     }
 }

@@ -119,7 +119,7 @@ impl Builder {
 impl CacheMiddleware {
     /// Starts a client that asks `cache` first. A request's [`Control`] goes among its extensions.
     pub fn builder(cache: Cache) -> Builder {
-        let (budget, headers) = (Budget::of(&cache), HeaderMap::new());
+        let (budget, headers) = (Budget::new(), HeaderMap::new());
         let cache = Self {
             cache: AsyncCache::new(cache),
             budget,

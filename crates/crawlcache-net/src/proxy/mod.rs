@@ -98,7 +98,7 @@ impl Proxy {
         let listener = socket.listen(4096)?;
         let shared = Shared {
             upstream: Upstream::new(options.transport, listener.local_addr()?)?,
-            budget: Budget::of(&cache),
+            budget: Budget::new(),
             cache: AsyncCache::new(cache),
             authority,
             hot: Hot::new(),
