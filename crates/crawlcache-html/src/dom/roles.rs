@@ -9,13 +9,20 @@ const FRAME: [&str; 8] = ["aside", "crumb", "footer", "menu", "nav", "popular", 
 
 impl Node<'_> {
     fn is_called(self, words: &[&str]) -> bool {
+        // This runs for each ancestor of each find, so it allocates nothing.
         let has_word = |name: &str| {
-            let name = name.to_ascii_lowercase();
-            words.iter().any(|word| name.contains(word))
+            let starts_with = |rest: &[u8], word: &[u8]| {
+                rest[0] | 0x20 == word[0]
+                    && rest.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word))
+            };
+            let (name, shortest) = (name.as_bytes(), words.iter().map(|word| word.len()).min().unwrap_or(1));
+            (shortest..40).contains(&name.len())
+                && (0..=name.len() - shortest)
+                    .any(|at| words.iter().any(|word| starts_with(&name[at..], word.as_bytes())))
         };
-        let names = [Some(self.name()), self.attribute("id"), self.attribute("class")];
         ![Tag::HTML, Tag::BODY].contains(&self.tag())
-            && names.iter().flatten().any(|name| name.len() < 40 && has_word(name))
+            && (has_word(&self.name())
+                || ["id", "class"].iter().any(|name| self.attribute(name).is_some_and(|it| has_word(&it))))
     }
 
     /// Whether it is a part of the page that repeats a value by chance, or cuts it short.
