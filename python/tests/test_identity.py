@@ -155,6 +155,7 @@ OTHER_LOGINS = {
     "SAML": (200, "/acs", "SAMLResponse=USER"),
     "GraphQL": (200, "/api", r'{"query": "mutation { enter(name: \"USER\", password: \"pw\") }"}'),
     "password in the URL": (200, "/x?name=USER&password=hunter22", None),
+    "a name in the URL": (302, "/login?user=USER", None),
     "OAuth": (200, "/callback?code=USER0123456789abcdef&state=1", None),
     "Basic": (200, "/x", None),
 }

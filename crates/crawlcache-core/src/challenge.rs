@@ -95,6 +95,9 @@ pub fn challenge_vendor(head: &Head, body: &[u8]) -> Option<&'static str> {
         return Some(vendor);
     }
     let media_type = head.media_type();
+    if media_type.media() == Media::Json {
+        return is_rate_limit(body).then_some("unknown");
+    }
     if body.is_empty()
         || body.len() > LARGEST_CHALLENGE
         || !(media_type.0.is_empty() || media_type.media() == Media::Html)
@@ -116,6 +119,25 @@ pub fn challenge_vendor(head: &Head, body: &[u8]) -> Option<&'static str> {
             let only_captcha = has_any(&page.markup, CAPTCHAS) && !has_any(&page.markup, FIELDS);
             (only_captcha && has_any(&page.text, DEMANDS)).then_some("unknown")
         })
+}
+
+/// Some APIs say that with status 200, in a short object that has an error and no data.
+fn is_rate_limit(body: &[u8]) -> bool {
+    const WORDS: &[&str] = &["ratelimit", "toomanyrequests", "quotaexceeded", "overquerylimit", "throttled"];
+    let says_so = || crate::secrets::has_any(&crate::secrets::squeeze(&String::from_utf8_lossy(body)), WORDS);
+    let is_error = |reply: serde_json::Value| {
+        let has = |name: &str| {
+            reply[name].is_object()
+                || reply[name].is_string()
+                || reply[name] == true
+                || !reply[name][0].is_null()
+        };
+        ["error", "errors", "error_message"].into_iter().any(has) && !has("data")
+    };
+    body.len() <= 1024
+        && memmem::find(body, b"\"error").is_some()
+        && says_so()
+        && serde_json::from_slice(body).is_ok_and(is_error)
 }
 
 /// A page with little to read, in lower case.

@@ -77,6 +77,9 @@ pub(crate) fn is_token(name: &str, value: &str) -> bool {
     (has_any(&word, &SURE) && !is_cursor)
         || matches!(word.as_str(), "jwt" | "otp")
         || (MAYBE.contains(&word.as_str()) && value.len() >= 16)
+        || (matches!(word.as_str(), "sig" | "appid" | "appkey")
+            && value.len() >= 8
+            && value.parse::<u64>().is_err())
         || is_password_name(name)
 }
 

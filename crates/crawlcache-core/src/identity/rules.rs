@@ -114,7 +114,10 @@ impl Exchange<'_> {
         } else if let Some(target) = target {
             // A redirect that passes its token on has only moved the page.
             signs::tokens_in(url).iter().any(|token| !signs::tokens_in(&target).contains(token))
-                || (moves_on && (is_switch || replaces_session || (sets_session && signs::is_login_url(url))))
+                || (moves_on
+                    && (is_switch
+                        || replaces_session
+                        || ((sets_session || url.query().is_some()) && signs::is_login_url(url))))
         } else {
             is_switch && replaces_session
         }

@@ -67,3 +67,17 @@ fn ordinary_pages_are_not() {
     let json = Head::new(200, Headers::from_iter([("Content-Type", "application/json")]));
     assert_eq!(challenge_vendor(&json, br#"{"html": "<title>Just a moment...</title>"}"#), None);
 }
+
+#[test]
+fn an_apis_rate_limit_is_a_block_whatever_its_status() {
+    let head = Head::new(200, Headers::from_iter([("Content-Type", "application/json")]));
+    for (is_block, body) in [
+        (true, r#"{"error": "Rate limit exceeded"}"#),
+        (true, r#"{"data": null, "errors": [{"type": "RATE_LIMITED"}]}"#),
+        (false, r#"{"error": "no such product"}"#),
+        (false, r#"{"error": null, "errors": [], "rate_limit": 100}"#),
+        (false, r#"{"data": {"a": 1}, "errors": [{"message": "Throttled"}]}"#),
+    ] {
+        assert_eq!(challenge_vendor(&head, body.as_bytes()).is_some(), is_block, "{body}");
+    }
+}

@@ -194,3 +194,12 @@ fn keys_never_change() {
         "6fe4248cf84731ab1deefb4651ed6373"
     );
 }
+
+#[test]
+fn a_short_signature_is_masked_and_a_numeric_id_is_not() {
+    let request = Request::get("http://a.test/?appid=12345678&appkey=a1b2c3d4&sig=0a1b2c3d4e5f").unwrap();
+    assert_eq!(
+        Keyer::default().address(&request).url,
+        "http://a.test/?appid=12345678&appkey=REDACTED&sig=REDACTED"
+    );
+}

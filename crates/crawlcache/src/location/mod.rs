@@ -48,10 +48,16 @@ impl Location {
         {
             return Ok(Self::Remote(Remote::parse(service, text.trim(), variables.into_iter())?.into()));
         }
+        // A server's address without its scheme must not put the password in a folder's name.
+        let has_password = text
+            .split(['/', '\\'])
+            .next()
+            .and_then(|first| first.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':'));
         match lower.as_str() {
             "" | "off" => Ok(Self::Off),
             "memory:" | "memory://" | ":memory:" => Ok(Self::Memory),
-            _ if lower.contains("://") => Err(remote::invalid(
+            _ if lower.contains("://") || has_password => Err(remote::invalid(
                 text,
                 "use a folder, redis://, rediss://, s3://, apify://, memory: or off",
             )),

@@ -32,6 +32,7 @@ fn a_mistyped_location_is_refused_without_showing_its_secret() {
         ("redis://host?prefix={a}", "prefix"),
         ("redis://host?timeout=0", "duration"),
         ("redis://host?ssl_ca_certs=a.pem", "rediss://"),
+        (":hunter2@host:6379", "redis://"),
         ("redsi://hunter2@host", "redis://"),
         ("s3://KEY:hunter2@bucket/a", "AWS_SECRET_ACCESS_KEY"),
         ("s3://KEY/hunter2@bucket", "AWS_SECRET_ACCESS_KEY"),
