@@ -309,7 +309,10 @@ impl Keyer {
             Some(_) => Standard::varied_value(request, reply, name),
             None => {
                 let mut values = request.headers.all(name).filter(|value| value != b"*/*").peekable();
-                let counts = is_incidental(name) || name == "accept" || name == "accept-language";
+                let counts = is_incidental(name)
+                    || name == "accept"
+                    || name == "accept-language"
+                    || request.defaults.get(name).is_some();
                 (counts && values.peek().is_some()).then(|| Digest::of_fields(values))
             }
         };
@@ -358,7 +361,7 @@ impl Keyer {
             "cookie" => true,
             "host" => names_own_host(&request.url, value),
             "accept" if value == b"*/*" => true,
-            "accept" | "accept-language" => request.defaults.get(name) == Some(value),
+            "accept" | "accept-language" | "origin" => request.defaults.get(name) == Some(value),
             _ => TRANSPORT_HEADERS.contains(&name) || is_incidental(name),
         };
         if is_absent || matches_any(&self.rules.ignore_headers, name) {

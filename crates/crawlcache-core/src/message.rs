@@ -29,7 +29,7 @@ pub struct Request {
     pub url: Url,
     /// All of them, cookies and credentials included.
     pub headers: Headers,
-    /// The client library's own `Accept` and `Accept-Language`. A header that equals its default
+    /// The client's own `Accept`, `Accept-Language` and `Origin`. A header that equals its default
     /// counts as absent, which lets different libraries share entries.
     pub defaults: Headers,
     /// `None` for a stream that cannot be read ahead; such a request is never cached.
