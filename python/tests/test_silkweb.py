@@ -2,14 +2,18 @@
 
 import asyncio
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partialmethod
 
 import httpx
 import pytest
 import silkweb
 from origin import Answer, redirect
+from playwright.async_api import BrowserType
 from silkweb.cache import CacheManager as SilkwebManager
 from silkweb.exceptions import SilkwebConfigError
+from silkweb.fetch.tiers.playwright_fetcher import shutdown_playwright_pools
 from silkweb.parse.page import SilkPage
 
 import crawlcache
@@ -62,7 +66,8 @@ def test_pages_come_back_whole_in_every_version(backend):
     hit = pages.get(url, "1")
     assert isinstance(hit, SilkPage) and hit.markdown == first.markdown
     assert vars(hit) | {"_lxml_root": None} == vars(first) | {"_lxml_root": None}
-    assert (pages.get_latest(url).text, pages.get(url, "3"), pages.stats()["entries"]) == ("2", None, 3)
+    # Version 2 was also filed under its hash, before 3 was refused.
+    assert (pages.get_latest(url).text, pages.get(url, "3"), pages.stats()["entries"]) == ("2", None, 4)
     pages.ttl_seconds = 0
     assert (pages.get_latest(url), pages.get(url, "2").html) == (None, "<p>2")
     pages.clear("a.example")
@@ -151,3 +156,34 @@ def test_a_page_behind_a_login_link_is_nobody_elses(configured, origin):
 
     assert run(cookies_seen("/a", "/login?token=8c1f0e97d3a64b25cc02", "/a", "/b")) == ["0", "1", "1", "1"]
     assert run(cookies_seen("/a", "/b")) == ["0", "0"]
+
+
+def test_the_browser_tier_keeps_whole_pages_for_their_own_user(configured, origin, monkeypatch):
+    launch = partialmethod(BrowserType.launch, executable_path=shutil.which("chromium"))
+    monkeypatch.setattr(BrowserType, "launch", launch)
+    silkweb.configure(max_tier=2)
+    app = """<body><script>fetch('/cart').then(() => fetch('/api')).then(reply => reply.text())
+        .then(text => document.body.innerHTML = `<h1>${text}</h1>`)</script>"""
+    outages = [Answer("down", 500)]
+
+    def answer(seen):
+        if seen.path == "/api":
+            return outages.pop() if outages else seen.headers.get("Authorization", "nobody")
+        return app if seen.path == "/" else Answer("none", 404)
+
+    origin.answer = answer
+    crawlcache.silkweb.install()
+
+    async def names():
+        ann = {"headers": {"Authorization": "ann"}}
+        try:
+            pages = [
+                await silkweb.async_fetch(origin(), wait_for="h1", tier=2, **user)
+                for user in [{}, {}, ann, {}, ann]
+            ]
+        finally:
+            await shutdown_playwright_pools()
+        return [page.css_first("h1").text for page in pages]
+
+    assert run(names()) == ["down", "nobody", "ann", "nobody", "ann"]
+    assert origin.take().count("GET /") == 3

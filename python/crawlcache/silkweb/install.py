@@ -7,12 +7,13 @@ import os
 import sys
 from functools import partial, wraps
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
 from .._native import dom_skeleton_hash
 from .manager import CacheManager
-from .pages import FETCH, Fetch
+from .pages import FETCH, Failure, Fetch
 
 # The options of a fetch that do not change its page.
 _INCIDENTAL = (
@@ -39,6 +40,8 @@ def install(location: str | os.PathLike[str] | None = None) -> None:
     _replace(import_module("silkweb.cache.selectors").dom_skeleton_hash, dom_skeleton_hash)
     if not hasattr(fetching.fetch, "__wrapped__"):
         _replace(fetching.fetch, _keyed(fetching.fetch, fetching.get_config))
+        rendering: Any = import_module("silkweb.fetch.tiers.playwright_fetcher")
+        rendering._get_browser = _watched(rendering._get_browser)
 
 
 def _clients() -> Any:
@@ -75,10 +78,36 @@ def _keyed(fetch: Any, get_config: Any) -> Any:
         chosen = {name: value for name, value in options.items() if name not in _INCIDENTAL}
         name = json.dumps(chosen, sort_keys=True, default=str) if chosen else ""
         headers = {name.lower(): value for name, value in lines.items()}
-        token = FETCH.set(Fetch(tuple(headers.items()), name, partial(_has_cookies, url)))
+        token = FETCH.set(Fetch(tuple(headers.items()), name, partial(_has_cookies, url), []))
         try:
             return await fetch(url, tier, **options)
         finally:
             FETCH.reset(token)
 
     return keyed
+
+
+def _watched(get_browser: Any) -> Any:
+    """Notes the requests that fail in Silkweb's browser, whose page would otherwise pass for whole."""
+
+    @wraps(get_browser)
+    async def watched(*arguments: Any, **options: Any) -> Any:
+        browser, failures = await get_browser(*arguments, **options), FETCH.get().failures
+        if not isinstance(failures, list):
+            return browser
+
+        def note(request: Any, status: int | None) -> None:
+            # A page may cancel a request that it no longer needs.
+            has_failed = request.failure != "net::ERR_ABORTED" if status is None else status >= 400
+            if has_failed and request.url.startswith(("http://", "https://")):
+                failures.append(Failure(request.method, request.url, request.resource_type, status))
+
+        async def new_context(**settings: Any) -> Any:
+            context = await browser.new_context(**settings)
+            context.on("response", lambda response: note(response.request, response.status))
+            context.on("requestfailed", lambda request: note(request, None))
+            return context
+
+        return SimpleNamespace(new_context=new_context)
+
+    return watched

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -16,8 +16,17 @@ from urllib.parse import quote
 from .._native import Render, Snapshot
 from .backends import open_backend, pages_of
 
+_BROWSER_TIER = 2
 _ARGUMENTS = ("url", "status", "headers", "metadata", "fetch_tier")
 _LOGS = ("_intercepted_requests", "_network_log")
+
+
+class Failure(NamedTuple):
+    method: str
+    url: str
+    resource_type: str
+    # `None` if there was no reply.
+    status: int | None
 
 
 class Fetch(NamedTuple):
@@ -27,6 +36,8 @@ class Fetch(NamedTuple):
     options: str = ""
     # Its plain HTTP client has cookies for the site, and only the HTTP layer knows whose they are.
     has_cookies: Callable[[], bool] = bool
+    # The requests of its browser that failed.
+    failures: Sequence[Failure] = ()
 
 
 _NO_FETCH = Fetch()
@@ -51,17 +62,19 @@ class RenderedPageCache:
         return self.sqlite_path or self.cache.location
 
     def set(self, url: str, content_hash: str, page: Any) -> None:
-        """Makes this the latest version. An error or challenge page is left out."""
+        """Makes this the latest version. An error, challenge or incomplete page is left out."""
         if _is_of_a_session(page):
             return
         fields = {name: getattr(page, name) for name in (*_ARGUMENTS, *_LOGS) if hasattr(page, name)}
         earlier = self._look_up(url, None, {})
         extra = json.dumps([content_hash, fields], default=str).encode()
-        is_stored = self._store(url, None, page.status, page.html, extra)
-        if is_stored and isinstance(earlier, Snapshot):
+        # The earlier version is filed first, so that the latest is also the newest entry.
+        if isinstance(earlier, Snapshot):
             earlier_hash = json.loads(earlier.extra)[0]
             if earlier_hash != content_hash:
                 self._store(url, earlier_hash, earlier.status, earlier.html, earlier.extra)
+        failures = FETCH.get().failures if fields.get("fetch_tier") == _BROWSER_TIER else ()
+        self._store(url, None, page.status, page.html, extra, failures)
 
     def get(self, url: str, content_hash: str) -> Any:
         """One version of a page, however old."""
@@ -87,14 +100,30 @@ class RenderedPageCache:
         )
 
     def _look_up(self, url: str, version: str | None, control: dict[str, Any]) -> Snapshot | Render | float:
-        headers, options, _ = FETCH.get()
+        headers, options, *_ = FETCH.get()
         request = ("GET", _as_url(url), headers, b"", control)
         return self._pages.look_up(request, f"silkweb {version!r} {options}")
 
-    def _store(self, url: str, version: str | None, status: int, html: str, extra: bytes) -> bool:
+    def _store(
+        self,
+        url: str,
+        version: str | None,
+        status: int,
+        html: str,
+        extra: bytes,
+        failures: Sequence[Failure] = (),
+    ) -> None:
         render = self._look_up(url, version, {"retry": True})
         assert isinstance(render, Render), "a retry is never a hit"
-        return render.store(_as_url(url), status, html, extra=extra).refusal is None
+        for failure in failures:
+            sent = self._pages.prepare(
+                (failure.method, failure.url, (), b"", {}), failure.resource_type, render
+            )
+            if failure.status is None:
+                render.failed(sent, "no reply")
+            else:
+                render.answered(sent, (failure.status, [], b"", 0))
+        render.store(_as_url(url), status, html, extra=extra)
 
 
 def _is_of_a_session(page: Any) -> bool:
