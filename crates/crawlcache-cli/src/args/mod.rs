@@ -122,6 +122,9 @@ pub(crate) struct GetArgs {
 pub(crate) struct LsArgs {
     #[command(flatten)]
     pub(crate) filter: FilterArgs,
+    /// List rendered pages instead of replies
+    #[arg(long)]
+    pub(crate) rendered: bool,
     /// List at most this many [default: 1000 in a terminal, else all]
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<usize>,

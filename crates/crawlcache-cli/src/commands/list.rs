@@ -4,11 +4,12 @@ use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
 use anyhow::bail;
-use crawlcache::{Cache, Record, Settings};
+use crawlcache::pages::PageRecord;
+use crawlcache::{Cache, Filter, Layer, Record, Settings};
 use crawlcache_core::Media;
 use crawlcache_core::units::{show_duration, show_size, show_time};
 use crawlcache_html::decode_text;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::args::{Common, LsArgs, ShowArgs};
 use crate::{exit, terminal};
@@ -18,7 +19,9 @@ const MOST_LINES_IN_TERMINAL: usize = 1000;
 
 pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let cache = common.open_existing(Settings::default(), None)?;
-    let records = cache.records(&args.filter.filter()).take(args.limit.unwrap_or(usize::MAX));
+    let layer = if args.rendered { Layer::Page } else { Layer::Http };
+    let records =
+        cache.records(&Filter { layer, ..args.filter.filter() }).take(args.limit.unwrap_or(usize::MAX));
     let now = SystemTime::now();
     if common.wants_json() {
         write!(out, "[")?;
@@ -53,16 +56,19 @@ pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> any
     let cache =
         common.open_existing(Settings { key: args.key.rules(), ..Settings::default() }, Some(&args.url))?;
     let (url, records) = (cache.stored_url(&args.url), cache.records_for(&args.url)?);
-    if records.is_empty() {
+    let pages = cache.pages_for(&args.url)?;
+    if records.is_empty() && pages.is_empty() {
         bail!("nothing is stored for {url}; `crawlcache explain` looks for the nearest entry");
     }
     if common.wants_json() {
-        let entries: Vec<Value> =
+        let mut entries: Vec<Value> =
             records.iter().map(|record| detail_json(&cache, record)).collect::<Result<_, _>>()?;
+        entries.extend(pages.iter().map(page_json));
         terminal::print_json(out, &entries.into())?;
     } else {
-        let entries: Vec<String> =
+        let mut entries: Vec<String> =
             records.iter().map(|record| detail_text(&cache, record)).collect::<Result<_, _>>()?;
+        entries.extend(pages.iter().map(page_text));
         write!(out, "{}", entries.join("\n"))?;
     }
     Ok(exit::FINE)
@@ -77,9 +83,27 @@ fn detail_json(cache: &Cache, record: &Record) -> Result<Value, crawlcache::Erro
     Ok(detail)
 }
 
-fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Error> {
-    let head = &record.head;
-    let mut lines = vec![format!("{} {}", record.method, record.url), format!("key       {}", record.key)];
+fn page_json(page: &PageRecord) -> Value {
+    let mut detail = page.record.to_json(SystemTime::now());
+    detail["snapshot"] = json!({
+        "final_url": page.final_url, "html_size": page.html_size, "screenshot": page.has_screenshot,
+        "sources": page.sources, "checkable": page.is_checkable,
+    });
+    detail
+}
+
+fn page_text(page: &PageRecord) -> String {
+    let mut lines = key_and_times("Snapshot of", &page.record);
+    let (size, time) = (show_size(page.html_size), show_duration(page.record.elapsed));
+    let picture = if page.has_screenshot { " and a screenshot" } else { "" };
+    lines.push(format!("page      {size}{picture}, rendered in {time}"));
+    lines.push(format!("ended at  {} (status {})", page.final_url, page.record.head.status));
+    lines.extend(page.sources.iter().map(|url| format!("made from {url}")));
+    lines.iter().map(|line| format!("{}\n", terminal::line(line))).collect()
+}
+
+fn key_and_times(title: &str, record: &Record) -> Vec<String> {
+    let mut lines = vec![format!("{title} {}", record.url), format!("key       {}", record.key)];
     lines.extend(record.parts.iter().map(|part| format!("          {}: {}", part.name, part.value)));
     lines.push(format!("stored    {}", show_time(record.stored_at)));
     lines.push(format!(
@@ -87,6 +111,12 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
         show_time(record.checked_at),
         show_duration(record.age(SystemTime::now()))
     ));
+    lines
+}
+
+fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Error> {
+    let head = &record.head;
+    let mut lines = key_and_times(&record.method, record);
     let (size, wire_size) = (show_size(record.body_size), show_size(record.wire_size));
     lines.push(format!("body      {size} ({wire_size} downloaded in {})", show_duration(record.elapsed)));
     for earlier in cache.history(&record.key)? {

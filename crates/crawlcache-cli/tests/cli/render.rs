@@ -104,6 +104,34 @@ fn a_crawl_follows_rendered_links_and_extract_reads_the_snapshots() {
 }
 
 #[test]
+fn records_follow_the_shop_as_items_change_and_go() {
+    let day = Arc::new(AtomicU32::new(1));
+    let today = Arc::clone(&day);
+    let origin = Origin::start(move |seen, _| match (seen.path.as_str(), today.load(Ordering::SeqCst)) {
+        ("/app.js", _) => reply(200, "Content-Type: text/javascript\r\n", APP),
+        ("/api?1" | "/api?2" | "/api?3", day) => json(format!(r#"{{"price": {day}0, "next": ""}}"#)),
+        ("/item?1", _) | ("/item?2" | "/item?3", 1) => html("<body><script type=module src=app.js></script>"),
+        ("/item?2", _) => redirect(301, "/item?1"),
+        _ => not_found(),
+    });
+    let (user, urls) = (User::new(), ["/item?1", "/item?2", "/item?3"].map(|path| origin.url(path)));
+    let site = format!("{} --browser -rps=1000 --ignore-regex=shop", urls.join(" "));
+    user.run(&format!("crawl {site}")).says("Rendered 3 pages");
+    assert_eq!(origin.take_paths().matches("/app.js").count(), 1);
+    user.run(&format!("render {} --browser-wait=selector:h1", urls[0]));
+    assert_eq!(user.run("ls --rendered").out.lines().count(), 4);
+    user.run(&format!("show {}", urls[0])).says(&format!("made from {}", origin.url("/api?1")));
+
+    day.store(2, Ordering::SeqCst);
+    user.run(&format!("crawl {site} --mode=refresh"));
+    user.write("schema.json", r#"{"price": "integer"}"#);
+    user.write("examples.csv", format!("_url,price\n{},20\n", urls[0]));
+    let ran =
+        user.run_without_browser("extract /item* --browser --schema schema.json --examples examples.csv");
+    ran.says("1 page, 1 record").says(r#""price":20"#);
+}
+
+#[test]
 fn a_bad_page_costs_that_page_only() {
     let pages = [
         ("/hangs", "<script>for (;;);</script>", "timed out"),

@@ -89,6 +89,9 @@ impl<'a> Crawler<'a> {
                 if failure.is_none() && self.lacks_notes(&task, &fetched) {
                     Box::pin(self.add_notes(&task, &mut fetched)).await;
                 }
+                if let Some(renderer) = self.renderer.as_ref().filter(|_| fetched.head.status != 200) {
+                    Box::pin(renderer.pass_over(&self.request(&task.url).url, &fetched.head)).await;
+                }
                 let mut seen = seen(&task.url, &fetched);
                 let links = match (self.renderer_for(&task, &fetched), fetched.notes.get(LINKS_NOTE)) {
                     _ if failure.is_some() => Links::default(),

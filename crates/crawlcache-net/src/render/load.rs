@@ -270,6 +270,9 @@ impl<'a> Load<'a> {
                 return Ok(());
             }
         };
+        if let Some(sent) = paused.sent.clone() {
+            self.recording.answered(sent, Received { head: &head, body: &body, age });
+        }
         if paused.is_page {
             let media = head.media_type();
             if !head.is_redirect()
@@ -279,9 +282,6 @@ impl<'a> Load<'a> {
                 return Err(RenderError::Page(format!("not an HTML page (status {}, {what})", head.status)));
             }
             (self.status, self.has_committed, self.has_loaded) = (head.status, false, false);
-        }
-        if let Some(sent) = paused.sent.clone() {
-            self.recording.answered(sent, Received { head: &head, body: &body, age });
         }
         self.tab.devtools.send(
             &paused.session,

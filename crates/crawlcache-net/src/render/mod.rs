@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crawlcache::pages::{PageHit, PageLookup, PageRequest, Received, Recording, Render, Snapshot};
-use crawlcache::{Invalid, Key, Outcome, Reason, Refusal, Request};
+use crawlcache::{Head, Invalid, Key, Outcome, Reason, Refusal, Request};
 use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 use url::Url;
@@ -135,7 +135,11 @@ impl<'a> Renderer<'a> {
                         return Err(RenderError::BrowserDied);
                     }
                 }
-                snapshot => break (snapshot?, recording),
+                Err(error) => {
+                    render.fail(&recording);
+                    return Err(error);
+                }
+                Ok(snapshot) => break (snapshot, recording),
             }
         };
         Ok(Rendered::store(render, snapshot, recording))
@@ -147,6 +151,14 @@ impl<'a> Renderer<'a> {
             PageLookup::Hit(hit) => Some(hit.into()),
             _ => None,
         }
+    }
+
+    /// Reports the reply to a URL that is not rendered, since an earlier snapshot may now be wrong.
+    pub(crate) async fn pass_over(&self, url: &Url, head: &Head) {
+        let (page, head) = (self.page_request(url), head.clone());
+        self.fetcher
+            .with_cache(&page.request.clone(), move |cache, _| cache.page_answered(&page, &head))
+            .await;
     }
 
     fn page_request(&self, url: &Url) -> PageRequest {

@@ -187,6 +187,7 @@ impl Cache {
     /// Returns whether there was one.
     pub fn reject(&self, request: &Request) -> bool {
         let address = self.engine.find(request, Read::INSPECT).address;
+        self.reject_snapshots(&address.url);
         self.reject_entry(address.key, &address.url)
     }
 

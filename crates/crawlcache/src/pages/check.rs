@@ -61,7 +61,7 @@ impl Check {
         Self {
             cache: cache.clone(),
             sources,
-            recording: Recording::new(cache, page),
+            recording: Recording::new(cache, page, false),
             jar: if let Jar::Own(_) = page.control.jar { page.control.jar.clone() } else { Jar::own() },
             cookies: Vec::new(),
             under_way: 0..0,

@@ -28,6 +28,9 @@ use crate::{Cache, Outcome};
 /// The group of this layer's counters: `hit`, `revalidated`, `stale`, `stored` and `refused`.
 const COUNTERS: &str = "page";
 
+/// The part of a key that holds the digest of [`PageRequest::options`].
+const OPTIONS_PART: &str = "render";
+
 /// Names one snapshot.
 #[derive(Debug, Clone)]
 pub struct PageRequest {
@@ -113,7 +116,7 @@ impl Cache {
 impl Engine {
     fn page_address(&self, page: &PageRequest) -> Address {
         let digest = |text: &str| format!("#{}", Digest::of(text.as_bytes()));
-        let mut address = self.asker(&page.request).address.with_part("render", digest(&page.options));
+        let mut address = self.asker(&page.request).address.with_part(OPTIONS_PART, digest(&page.options));
         if let Some(fragment) = page.request.url.fragment() {
             address = address.with_part("fragment", digest(fragment));
         }

@@ -8,12 +8,43 @@ use crawlcache_core::{
     Digest, Head, Headers, Key, Media, Policy, Request, Ttl, challenge_vendor, cookies, is_public_header,
 };
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::DataReply;
 use crate::Cache;
 
 /// A page that makes more requests than this is rendered again rather than checked.
 const MOST_SOURCES: usize = 1000;
+
+/// The last words of addresses at which pages ask about their visitor.
+const VISITOR: &[&str] = &[
+    "account",
+    "auth",
+    "bag",
+    "basket",
+    "cart",
+    "current",
+    "currentuser",
+    "customer",
+    "favorites",
+    "favourites",
+    "me",
+    "mine",
+    "minicart",
+    "profile",
+    "session",
+    "user",
+    "userinfo",
+    "whoami",
+    "wishlist",
+];
+
+/// Whether a URL ends as `/api/cart`, `/cart.json` or `/current_user` do.
+fn is_about_visitor(url: &Url) -> bool {
+    let name = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    let stem = name.split('.').next().unwrap_or_default().to_ascii_lowercase().replace(['-', '_'], "");
+    VISITOR.contains(&stem.as_str())
+}
 
 /// What a request is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +133,7 @@ pub struct Sent {
     source: Source,
     stored_url: String,
     is_repeatable: bool,
+    is_about_visitor: bool,
     marks: Vec<Digest>,
 }
 
@@ -118,10 +150,14 @@ pub struct Recording {
     pub(super) marks: Vec<Digest>,
     replies: Vec<DataReply>,
     flaw: Option<String>,
+    /// The page was asked for with credentials, so a 401 means that they failed.
+    has_user: bool,
+    /// The site says that a document, or data that the page needs, does not exist.
+    pub(super) is_gone: bool,
 }
 
 impl Recording {
-    pub(super) fn new(cache: &Cache, page: &Request) -> Self {
+    pub(super) fn new(cache: &Cache, page: &Request, has_user: bool) -> Self {
         Self {
             cache: cache.clone(),
             ttl: page.control.ttl.or(cache.settings().page_ttl),
@@ -131,6 +167,8 @@ impl Recording {
             marks: Vec::new(),
             replies: Vec::new(),
             flaw: None,
+            has_user,
+            is_gone: false,
         }
     }
 
@@ -166,19 +204,29 @@ impl Recording {
             checked_at: engine.now(),
         };
         let is_repeatable = request.method == "GET" && !has_secrets && request.headers.get("range").is_none();
-        Sent { source, stored_url: address.url, is_repeatable, marks: address.marks }
+        let is_about_visitor =
+            purpose == Purpose::Data && request.method == "GET" && is_about_visitor(&request.url);
+        Sent { source, stored_url: address.url, is_repeatable, is_about_visitor, marks: address.marks }
     }
 
     /// Notes its reply.
     pub fn answered(&mut self, sent: Sent, reply: Received<'_>) {
         let (head, purpose) = (reply.head, sent.source.purpose);
-        let may_be_missing = matches!(purpose, Purpose::Document | Purpose::Other);
+        let is_missing = matches!(head.status, 404 | 410);
+        // "You have no cart" and "you are not logged in" are answers.
+        let is_answer = match head.status {
+            404 | 410 => sent.is_about_visitor || matches!(purpose, Purpose::Document | Purpose::Other),
+            401 => sent.is_about_visitor && !self.has_user,
+            status => status < 400,
+        };
+        self.is_gone |=
+            is_missing && (purpose == Purpose::Document || (purpose == Purpose::Data && !is_answer));
         if let Some(vendor) = challenge_vendor(head, reply.body) {
             self.failed(&sent, &format!("a bot challenge (vendor: {vendor})"));
-        } else if head.status >= 400 && !(may_be_missing && matches!(head.status, 404 | 410)) {
+        } else if !is_answer {
             self.failed(&sent, &format!("status {}", head.status));
         }
-        let Sent { mut source, stored_url, is_repeatable, marks } = sent;
+        let Sent { mut source, stored_url, is_repeatable, marks, .. } = sent;
         source.fingerprint = reply.fingerprint();
         let earlier = self.fingerprints.insert(source.key, source.fingerprint);
         self.is_checkable &= is_repeatable;

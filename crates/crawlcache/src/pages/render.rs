@@ -76,7 +76,7 @@ impl Render {
     /// Starts the log of the browser's requests, and the clock for the time that hits will save.
     pub fn record(&mut self) -> Recording {
         self.started = Instant::now();
-        Recording::new(&self.cache, &self.page.request)
+        Recording::new(&self.cache, &self.page.request, self.address.private)
     }
 
     /// Whether the requests showed credentials or a login that the page's key does not. From a browser
@@ -86,9 +86,19 @@ impl Render {
         !is_named && !recording.marks.iter().all(|mark| self.address.marks.contains(mark))
     }
 
+    /// Ends a render that gave no page. If the site said that it is gone, its snapshots go too.
+    pub fn fail(&self, recording: &Recording) {
+        if recording.is_gone {
+            self.cache.withdraw_snapshots(&self.address.key, |_| true);
+        }
+    }
+
     /// Offers the result. Without any request in `recording` it simply expires.
     pub fn store(mut self: Box<Self>, snapshot: &Snapshot, recording: Recording) -> Result<(), Refusal> {
         let engine = Arc::clone(&self.cache.engine);
+        if recording.flaw().is_some() || snapshot.status >= 400 {
+            self.fail(&recording);
+        }
         let entry = self.admit(snapshot, recording, self.started.elapsed());
         engine.count(COUNTERS, if entry.is_ok() { "stored" } else { "refused" }, 1);
         let entry = Arc::new(entry?);

@@ -1,12 +1,14 @@
 //! Listing snapshots, and removing them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use crawlcache_core::{Key, Layer, Record};
+use crawlcache_core::{Head, Key, Layer, Record};
 
 use super::snapshot::{Manifest, moved_to};
-use super::{COUNTERS, Purpose, Snapshot};
+use super::{COUNTERS, OPTIONS_PART, PageRequest, Purpose, Snapshot};
+use crate::store::{Change, Read};
+use crate::writer::Job;
 use crate::{Cache, Counts, Error, Filter, Outcome};
 
 /// What a listing shows of one snapshot.
@@ -46,24 +48,94 @@ impl Counts {
     }
 }
 
+/// What the snapshots of one page for one user share, however each was rendered.
+fn page_of(record: &Record) -> (String, Vec<(String, String)>) {
+    let parts = record.parts.iter().filter(|part| part.name != OPTIONS_PART);
+    (record.url.clone(), parts.map(|part| (part.name.clone(), part.value.clone())).collect())
+}
+
 impl Cache {
+    /// Of the snapshots that `filter` selects, each page's most recently confirmed, without its notes.
+    pub fn latest_snapshots(&self, filter: &Filter) -> Result<Vec<Record>, Error> {
+        let mut latest = BTreeMap::<_, Record>::new();
+        for record in self.records(&Filter { layer: Layer::Page, ..filter.clone() }) {
+            let record = Record { notes: Default::default(), ..record? };
+            let page = page_of(&record);
+            if latest.get(&page).is_none_or(|other| other.checked_at < record.checked_at) {
+                latest.insert(page, record);
+            }
+        }
+        Ok(latest.into_values().collect())
+    }
+
+    /// Reports the reply to a page's own URL when it is not rendered. If that says that the page has
+    /// gone or moved, its snapshots are removed.
+    pub fn page_answered(&self, page: &PageRequest, head: &Head) {
+        let is_missing = matches!(head.status, 404 | 410);
+        if is_missing || head.is_redirect() {
+            let key = self.engine.page_address(page).key;
+            self.withdraw_snapshots(&key, |record| is_missing || moved_to(record).is_none());
+        }
+    }
+
+    /// Removes a good snapshot that `is_outdated`, and where they can be found, the page's others.
+    pub(super) fn withdraw_snapshots(&self, key: &Key, is_outdated: impl Fn(&Record) -> bool) {
+        let Ok(Some(entry)) = self.engine.read(key, Read::INSPECT_RECORD) else { return };
+        let record = entry.record;
+        if self.engine.is_recording() && record.head.status < 400 && is_outdated(&record) {
+            let others =
+                if self.location().is_remote() { Vec::new() } else { self.snapshots_at(&record.url) };
+            let others = others.iter().filter(|other| page_of(other) == page_of(&record));
+            for key in others.map(|other| other.key).chain([*key]) {
+                self.engine.submit(Job::ready(Change::Delete(key), None));
+            }
+        }
+    }
+
+    fn snapshots_at(&self, url: &str) -> Vec<Record> {
+        let pages = self.list_exactly(Layer::Page, vec![url.to_owned()]).flatten().flatten();
+        pages.filter(|page| page.url == url).collect()
+    }
+
+    /// Removes a URL's snapshots. A remote store is read whole for that, unless it never had any.
+    pub(crate) fn reject_snapshots(&self, url: &str) {
+        let has_rendered = |counts: Counts| counts.get(COUNTERS) > 0;
+        if !self.location().is_remote()
+            || has_rendered(self.counts())
+            || self.engine.with_store(|store| store.counts()).is_ok_and(has_rendered)
+        {
+            for page in self.snapshots_at(url) {
+                self.engine.submit(Job::ready(Change::Delete(page.key), None));
+            }
+        }
+    }
+
     /// The snapshots that `filter` selects, whatever its layer.
     pub fn pages(&self, filter: &Filter) -> impl Iterator<Item = Result<PageRecord, Error>> + use<> {
         let cache = self.clone();
-        let describe = move |record: Record| {
-            let manifest = Manifest::of(&record)?;
-            Some(PageRecord {
-                final_url: cache.final_url(&record),
-                html_size: manifest.html_size as u64,
-                replies: manifest.replies.into_iter().map(|(url, ..)| url).collect(),
-                has_screenshot: manifest.screenshot_size.is_some(),
-                sources: manifest.sources.into_iter().map(|source| source.url).collect(),
-                is_checkable: manifest.is_checkable,
-                record,
-            })
-        };
         let records = self.records(&Filter { layer: Layer::Page, ..filter.clone() });
-        records.filter_map(move |record| record.map(&describe).transpose())
+        records.filter_map(move |record| record.map(|record| cache.describe(record)).transpose())
+    }
+
+    fn describe(&self, record: Record) -> Option<PageRecord> {
+        let manifest = Manifest::of(&record)?;
+        Some(PageRecord {
+            final_url: self.final_url(&record),
+            html_size: manifest.html_size as u64,
+            replies: manifest.replies.into_iter().map(|(url, ..)| url).collect(),
+            has_screenshot: manifest.screenshot_size.is_some(),
+            sources: manifest.sources.into_iter().map(|source| source.url).collect(),
+            is_checkable: manifest.is_checkable,
+            record,
+        })
+    }
+
+    /// The snapshots of exactly this URL.
+    pub fn pages_for(&self, url: &url::Url) -> Result<Vec<PageRecord>, Error> {
+        let url = self.stored_url(url);
+        let listed: Vec<_> = self.list_exactly(Layer::Page, vec![url.clone()]).collect::<Result<_, _>>()?;
+        let records = listed.into_iter().flatten().filter(|record| record.url == url);
+        Ok(records.filter_map(|record| self.describe(record)).collect())
     }
 
     /// The snapshot with this key, fresh or not, with secrets masked in its URL. It counts as no hit.
@@ -104,8 +176,7 @@ impl Cache {
         } else if self.location().is_remote() {
             Vec::new()
         } else {
-            let pages = self.list_exactly(Layer::Page, vec![record.url.clone()]).flatten().flatten();
-            pages.filter(|page| page.url == record.url).map(|page| page.key).collect()
+            self.snapshots_at(&record.url).iter().map(|page| page.key).collect()
         }
     }
 

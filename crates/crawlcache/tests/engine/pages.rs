@@ -1,6 +1,6 @@
 //! The page layer, with a stand-in for the browser.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crawlcache::pages::{PageLookup, PageRequest, Purpose, Received, Snapshot};
 use crawlcache::{Cache, Filter, Outcome, Refusal, Reply, Request, Ttl};
@@ -81,6 +81,8 @@ pub fn snapshot_is_confirmed_and_removed(cache: &Cache) {
         cache.remove(&Filter { url: Some(removed.parse().unwrap()), ..Filter::default() }).unwrap();
         assert_eq!(outcome(cache, "1"), Outcome::Miss);
     }
+    assert!(cache.reject(&get("/app")));
+    assert_eq!(outcome(cache, "1"), Outcome::Miss);
 }
 
 #[test]
@@ -203,4 +205,47 @@ fn a_rejected_page_is_fetched_and_rendered_anew() {
     let record = cache.pages(&Filter::default()).next().unwrap().unwrap().record;
     assert!(cache.reject_entry(record.key, &record.url));
     assert_eq!(show(&cache, &app(), &get("/api"), &data("2")).1.html, "2");
+}
+
+#[test]
+fn a_visitor_may_have_no_cart_and_no_login() {
+    let ann = PageRequest::new(get("/app").header("Authorization", "Bearer ann"), "");
+    let cases = [
+        (app(), "/api/cart", 404, true),
+        (app(), "/api/current_user.json?v=2", 401, true),
+        (ann.clone(), "/carts/mine/", 404, true),
+        (ann, "/api/me", 401, false),
+        (app(), "/api/cart", 403, false),
+        (app(), "/api/cart", 500, false),
+        (app(), "/api/user/7", 404, false),
+        (app(), "/api/products", 401, false),
+    ];
+    for (page, path, status, is_stored) in cases {
+        let world = World::new();
+        let cache = world.open();
+        let again = || show(&cache, &page, &get(path), &reply(status, &[], "no")).0;
+        let refused = Err(Refusal::Incomplete);
+        let expected = if is_stored { (Ok(Outcome::Miss), Ok(Outcome::Hit)) } else { (refused, refused) };
+        assert_eq!((again(), again()), expected, "{path} {status}");
+    }
+}
+
+#[test]
+fn a_page_that_is_gone_loses_its_snapshots_and_one_that_fails_does_not() {
+    let world = World::new();
+    let cache = world.open();
+    let ann = PageRequest::new(get("/app").header("Cookie", "user=ann"), "");
+    for page in [ann, app(), PageRequest::new(get("/app"), "narrow")] {
+        world.pass(HOUR);
+        show(&cache, &page, &get("/api"), &data("1")).0.unwrap();
+    }
+    let latest = cache.latest_snapshots(&Filter::default()).unwrap();
+    let ages: Vec<_> = latest.iter().map(|it| (it.private, it.age((cache.settings().clock)()))).collect();
+    assert_eq!(ages, [(false, Duration::ZERO), (true, 2 * HOUR)]);
+
+    world.pass(25 * HOUR);
+    for (status, left) in [(429, 3), (404, 1)] {
+        assert_eq!(show(&cache, &app(), &get("/api"), &reply(status, &[], "no")).0, Err(Refusal::Incomplete));
+        assert_eq!(cache.pages(&Filter::default()).count(), left);
+    }
 }

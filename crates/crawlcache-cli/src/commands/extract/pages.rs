@@ -100,21 +100,23 @@ impl Loader {
         Some(Renderer::new(&self.fetcher, self.profile.as_ref()?, self.browser.clone()?))
     }
 
-    /// The pages, with each pattern replaced by the cached HTML (with a browser, each snapshot) that matches it.
+    /// The pages, with each pattern replaced by the cached HTML (with a browser, the latest snapshots) that matches it.
     pub(super) fn expand(&self, wanted: Vec<Wanted>) -> impl Iterator<Item = anyhow::Result<Wanted>> + Send {
         wanted.into_iter().flat_map(|wanted| -> Box<dyn Iterator<Item = _> + Send> {
             let Wanted::Pattern(pattern, text) = wanted else { return Box::new([Ok(wanted)].into_iter()) };
             let layer = if self.browser.is_some() { Layer::Page } else { Layer::Http };
             let filter = Filter { layer, url: Some(pattern), statuses: vec![200], ..Filter::default() };
-            let is_other = |record: &Record| {
-                record.layer == Layer::Http
-                    && (record.method == "HEAD" || record.head.media_type().media() != Media::Html)
+            let is_other =
+                |record: &Record| record.method == "HEAD" || record.head.media_type().media() != Media::Html;
+            let cache = self.fetcher.cache();
+            let records: Box<dyn Iterator<Item = _> + Send> = if layer == Layer::Http {
+                Box::new(cache.records(&filter).filter(move |record| !record.as_ref().is_ok_and(is_other)))
+            } else {
+                match cache.latest_snapshots(&filter) {
+                    Ok(latest) => Box::new(latest.into_iter().map(Ok)),
+                    Err(error) => return Box::new([Err(error.into())].into_iter()),
+                }
             };
-            let records = self
-                .fetcher
-                .cache()
-                .records(&filter)
-                .filter(move |record| !record.as_ref().is_ok_and(is_other));
             let (include_private, mut left_out) = (self.include_private, 0);
             let mut records = records.peekable();
             let is_barred = move |record: &Result<Record, _>| {
