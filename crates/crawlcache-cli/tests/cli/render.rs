@@ -193,6 +193,30 @@ fn frames_workers_and_other_hosts_go_through_the_cache() {
 }
 
 #[test]
+fn open_shadow_roots_are_kept() {
+    let origin = Origin::start(|_, _| {
+        html(
+            "<html lang=en><body><div></div><script>
+            const fill = (host, inside) => Object.assign(host.attachShadow({mode: 'open'}), {innerHTML: inside});
+            fill(fill(document.querySelector('div'), '<p></p>').firstChild, '$' + '&amp;7')</script>",
+        )
+    });
+    User::new().run(&format!("render {}", origin.url("/"))).says(r#"<html lang="en"><head>"#).says(
+        r#"<div><template shadowrootmode="open"><p><template shadowrootmode="open">$&amp;7</template></p></template></div>"#,
+    );
+}
+
+#[test]
+fn a_public_page_cannot_call_a_local_address() {
+    let local = Origin::start(|_, _| html("<p>mine"));
+    let page = format!("<script>fetch('{}', {{mode: 'no-cors'}})</script>", local.url("/secret"));
+    let proxy = Origin::start(move |_, _| html(&page));
+    let ran = User::new().run(&format!("render http://shop.example/ --proxy={}", proxy.url("")));
+    assert_eq!(ran.says("it asks for a local address").code, 1);
+    assert!(!(local.take_paths() + &proxy.take_paths()).contains("secret"));
+}
+
+#[test]
 fn no_page_sees_what_an_earlier_one_left() {
     let script = "
         const left = [document.cookie, localStorage.length, sessionStorage.length, name, history.length, document.referrer];

@@ -45,6 +45,7 @@ pub(super) struct Load<'a> {
     connections: HashMap<String, Rc<Semaphore>>,
     /// That of the main frame's last document.
     status: u16,
+    is_local: bool,
     has_committed: bool,
     has_loaded: bool,
     active_at: Instant,
@@ -60,6 +61,7 @@ impl<'a> Load<'a> {
             downloads: FuturesUnordered::new(),
             connections: HashMap::new(),
             status: 0,
+            is_local: false,
             has_committed: false,
             has_loaded: false,
             active_at: Instant::now(),
@@ -68,6 +70,7 @@ impl<'a> Load<'a> {
 
     pub(super) async fn run(mut self, url: &Url) -> Result<Snapshot, RenderError> {
         let options = &self.renderer.options;
+        self.is_local = requests::is_local(url);
         self.emulate(&self.tab.session);
         self.tab.send("Emulation.setDeviceMetricsOverride", options.metrics());
         self.tab.send("Page.navigate", json!({ "url": url.as_str() }));
@@ -236,6 +239,13 @@ impl<'a> Load<'a> {
             self.recording.spoil("it makes a request that cannot go through the cache".into());
             return self.refuse(&paused);
         };
+        if !self.is_local && requests::is_local(&request.url) {
+            self.recording.spoil(format!(
+                "it asks for a local address, {}",
+                request.url.origin().ascii_serialization()
+            ));
+            return self.refuse(&paused);
+        }
         self.active_at = Instant::now();
         if requests::is_preflight(&request) {
             if fetcher.cache().settings().policy.mode == Mode::Offline {

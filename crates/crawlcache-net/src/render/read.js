@@ -6,7 +6,16 @@
     return "invalid";
   }
   const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
+  const shadowRoots = [];
+  for (let tree = document, next = 0; tree; tree = shadowRoots[next++]) {
+    for (const element of tree.querySelectorAll("*")) if (element.shadowRoot) shadowRoots.push(element.shadowRoot);
+  }
+  const root = document.documentElement;
+  // `outerHTML` leaves shadow roots out, and `getHTML` the element's own tags.
+  const markup = shadowRoots.length
+    ? root.cloneNode().outerHTML.replace(/<\/html>$/, (end) => root.getHTML({ shadowRoots }) + end)
+    : (root?.outerHTML ?? "");
   // JSON readers refuse half a surrogate pair.
-  const html = (doctype + (document.documentElement?.outerHTML ?? "")).toWellFormed();
+  const html = (doctype + markup).toWellFormed();
   return { url: location.href, html };
 }
