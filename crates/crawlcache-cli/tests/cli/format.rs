@@ -24,4 +24,17 @@ fn a_cache_of_format_1_is_read() {
     }
     user.run("changes").says(&format!("{SITE}/3"));
     user.run(&format!("diff {SITE}/3")).says("first").says("second");
+    user.run("ls --rendered").says("/app");
+    user.run(&format!("render {SITE}/app --mode offline")).says("built by script");
+    user.write("schema.json", r#"{"text": "string"}"#);
+    user.run(&format!("extract {SITE}/9 --schema schema.json --mode offline")).says("Page 9, first edition");
+}
+
+#[test]
+fn a_remote_value_of_format_1_is_read() {
+    let entry = crawlcache::Entry::unpack(include_bytes!("format-1.value"), true).unwrap();
+    assert_eq!(
+        (&entry.record.url[..], &entry.body[..]),
+        ("http://example.test/s.css", &b"p { color: red }"[..])
+    );
 }
