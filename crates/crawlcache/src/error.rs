@@ -20,7 +20,7 @@ pub enum Error {
     Absent(String),
     /// One entry is damaged.
     #[error("a stored entry is damaged: {0}")]
-    DamagedEntry(#[from] Damage),
+    DamagedEntry(Damage),
     /// The store's own structure is damaged.
     #[error("the database is damaged: {0}")]
     DamagedStore(String),
@@ -38,5 +38,12 @@ impl Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Unavailable(error.to_string())
+    }
+}
+
+/// Not as its source, or a chain of causes would say it twice.
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::DamagedEntry(damage)
     }
 }

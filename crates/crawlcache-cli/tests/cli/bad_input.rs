@@ -59,3 +59,11 @@ fn a_site_cannot_steer_the_terminal() {
         assert!(ran.code == 0 && !ran.out.contains(['\x1b', '\u{9b}', '\u{202e}']), "{}", ran.out);
     }
 }
+
+#[test]
+fn an_export_never_replaces_the_cache() {
+    let (user, origin) = (User::new(), crate::origin::Origin::of_pages(&[("/", "page")]));
+    user.run(&format!("get {}", origin.url("/")));
+    user.run("export tmp/http-client-cache/crawlcache.db --format jsonl").says("a cache's own file");
+    user.run(&format!("get {} --mode offline", origin.url("/"))).says("page");
+}

@@ -139,6 +139,9 @@ impl Cache {
                 .map_err(failed);
         }
         let real = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(failed)?;
+        if real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crawlcache.db")) {
+            return Err(failed(io::Error::other("that is the name of a cache's own file")));
+        }
         let folder = real.parent().unwrap_or(&real);
         let mut draft =
             tempfile::Builder::new().prefix(".crawlcache-").tempfile_in(folder).map_err(failed)?;
