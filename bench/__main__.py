@@ -16,7 +16,7 @@ BENCHMARKS = [
 ]
 
 names = sys.argv[1:] or BENCHMARKS
-if unknown := set(names) - {*BENCHMARKS, "soak"}:
-    sys.exit(f"unknown benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)} and soak")
+if unknown := set(names) - {*BENCHMARKS, "soak", "plot"}:
+    sys.exit(f"unknown benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}, soak and plot")
 for name in names:
     import_module(f"bench.{name.replace('-', '_')}").run()

@@ -163,7 +163,7 @@ def test_every_link_leads_somewhere():
     broken = [
         (page, file, anchor)
         for page, text in PAGES.items()
-        for file, anchor in re.findall(r"\]\((?!http|benchmarks.md)([^)#]*)#?([^)]*)\)", text)
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text)
         if not (DOCS / file).exists() or (anchor and anchor not in anchors(file or page))
     ]
     assert not broken
