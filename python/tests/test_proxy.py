@@ -332,8 +332,9 @@ def test_a_websocket_passes_through_a_tunnel(start):
         server.shutdown()
 
 
-def test_a_reply_kept_in_memory_follows_the_store(origin, start, tmp_path):
-    pages = [f"<p>{version}</p>" * 999 for version in range(3)]
+@pytest.mark.parametrize("length", [999, 200_000])
+def test_a_reply_kept_in_memory_follows_the_store(origin, start, tmp_path, length):
+    pages = [f"<p>{version}</p>" * length for version in range(3)]
     origin.script(
         *(Answer(gzip.compress(page.encode()), headers=[("Content-Encoding", "gzip")]) for page in pages)
     )

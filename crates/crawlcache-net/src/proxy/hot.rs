@@ -17,8 +17,10 @@ const CAPACITY: u64 = 64 << 20;
 /// Compressing a page costs as much as sending it many times, so only one in demand is.
 const USES_BEFORE_GZIP: u64 = 8;
 const SHORTEST_GZIPPED: usize = 1024;
+const LONGEST_GZIPPED: usize = 8 << 20;
 
 struct Ready {
+    /// Empty while the reply is too large to keep, which compressing it may change.
     bytes: Bytes,
     /// Without its body.
     hit: Hit,
@@ -67,7 +69,8 @@ impl Hot {
 
     pub(super) fn get(&self, cache: &Cache, request: &[u8]) -> Option<Bytes> {
         let (ready, now) = (self.ready.get(request)?, self.now());
-        (now.changes == ready.since.changes && now.time < ready.since.time + LIFETIME).then(|| {
+        let is_current = now.changes == ready.since.changes && now.time < ready.since.time + LIFETIME;
+        (is_current && !ready.bytes.is_empty()).then(|| {
             ready.uses.fetch_add(1, Ordering::Relaxed);
             cache.count_again(&ready.hit);
             ready.bytes.clone()
@@ -83,7 +86,7 @@ impl Hot {
         mut hit: Hit,
         since: Moment,
     ) -> [Bytes; 2] {
-        let is_kept = hit.entry.body.len() <= LONGEST_JOINED
+        let is_kept = hit.entry.body.len() <= LONGEST_GZIPPED
             && incoming.keeps_alive()
             && cache.would_repeat(&incoming.request, &hit, LIFETIME);
         let Some(key) = key.filter(|_| is_kept) else { return hit_bytes(incoming, &hit, None, None) };
@@ -98,8 +101,10 @@ impl Hot {
                 .unwrap_or_else(|| coding::gzip(&hit.entry.body).into())
         });
         let parts = hit_bytes(incoming, &hit, None, gzipped.as_ref());
-        let bytes = parts[0].clone();
-        let gzipped = gzipped.map(|body| bytes.slice(bytes.len() - body.len()..));
+        let bytes = if parts[1].is_empty() { parts[0].clone() } else { Bytes::new() };
+        // One that is too large even so starts its count again, or each use would compress it.
+        let uses = if gzipped.is_some() && bytes.is_empty() { 0 } else { uses };
+        let gzipped = gzipped.and_then(|body| Some(bytes.slice(bytes.len().checked_sub(body.len())?..)));
         hit.entry.body = Bytes::new();
         self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, gzipped, since, uses: uses.into() }));
         parts
@@ -111,7 +116,7 @@ fn suits_gzip(incoming: &Incoming, hit: &Hit) -> bool {
     let record = &hit.entry.record;
     record.head.status == 200
         && hit.entry.body.len() >= SHORTEST_GZIPPED
-        && record.wire_size < record.body_size
+        && record.wire_size < record.body_size.min(LONGEST_JOINED as u64 / 2)
         && record.head.headers.get("content-encoding").is_none()
         && incoming.request.headers.list("accept-encoding").any(|coding| coding.eq_ignore_ascii_case(b"gzip"))
 }
