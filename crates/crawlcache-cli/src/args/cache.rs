@@ -161,3 +161,23 @@ impl StorageArgs {
         Settings { effort, max_size: self.max_size, history: self.history, ..settings }
     }
 }
+
+#[derive(Args)]
+pub(super) struct MethodArgs {
+    /// The methods that are cached
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "GET,HEAD",
+        help_heading = "Cache"
+    )]
+    methods: Vec<String>,
+}
+
+impl MethodArgs {
+    pub(super) fn apply(&self, mut settings: Settings) -> Settings {
+        settings.policy.methods.clone_from(&self.methods);
+        settings
+    }
+}

@@ -10,6 +10,7 @@ use crawlcache::{Invalid, Settings};
 use crawlcache_net::Transport;
 use crawlcache_net::proxy::Options;
 
+use super::cache::MethodArgs;
 use super::request::TransportArgs;
 use super::{PolicyArgs, StorageArgs, checked};
 
@@ -30,15 +31,8 @@ pub(crate) struct ProxyArgs {
     /// Threads that serve clients [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) workers: Option<NonZeroUsize>,
-    /// The methods that are cached
-    #[arg(
-        long,
-        value_name = "LIST",
-        value_delimiter = ',',
-        default_value = "GET,HEAD",
-        help_heading = "Cache"
-    )]
-    methods: Vec<String>,
+    #[command(flatten)]
+    methods: MethodArgs,
     #[command(flatten)]
     transport: TransportArgs,
     #[command(flatten)]
@@ -65,9 +59,7 @@ fn parse_host(text: &str) -> Result<String, Invalid> {
 
 impl ProxyArgs {
     pub(crate) fn settings(&self) -> Settings {
-        let mut settings = self.storage.apply(self.policy.settings());
-        settings.policy.methods.clone_from(&self.methods);
-        settings
+        self.methods.apply(self.storage.apply(self.policy.settings()))
     }
 
     pub(crate) fn options(&self) -> Result<Options, Invalid> {

@@ -8,6 +8,7 @@ use crawlcache_core::units::parse_duration;
 use crawlcache_net::{Device, Profile, Resolve, Transport};
 use url::Url;
 
+use super::cache::MethodArgs;
 use super::{PolicyArgs, checked};
 
 #[derive(Args)]
@@ -103,24 +104,15 @@ pub(crate) struct OneRequest {
     /// A request body; a form, unless --header gives a Content-Type
     #[arg(long, value_name = "TEXT", help_heading = "Request")]
     data: Option<String>,
-    /// The methods that are cached
-    #[arg(
-        long,
-        value_name = "LIST",
-        value_delimiter = ',',
-        default_value = "GET,HEAD",
-        help_heading = "Cache"
-    )]
-    methods: Vec<String>,
+    #[command(flatten)]
+    methods: MethodArgs,
     #[command(flatten)]
     pub(crate) shape: RequestArgs,
 }
 
 impl OneRequest {
     pub(crate) fn settings(&self) -> Settings {
-        let mut settings = self.shape.policy.settings();
-        settings.policy.methods.clone_from(&self.methods);
-        settings
+        self.methods.apply(self.shape.policy.settings())
     }
 
     /// The request for `url`, with the method and body that were asked for.
