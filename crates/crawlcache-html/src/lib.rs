@@ -20,7 +20,7 @@ pub mod learn;
 mod links;
 mod text;
 
-pub use dom::{Css, Document, Limits, Node, dom_skeleton_hash};
+pub use dom::{Css, Document, Fact, Limits, Node, dom_skeleton_hash};
 pub use links::{LinkKind, Links};
 pub use text::{decode_text, encode_text};
 

@@ -55,7 +55,7 @@ pub use crawlcache_core::{
     Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
     Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UrlPattern,
 };
-pub use crawls::{Check, Crawl, GIST_NOTE, LINKS_NOTE, Seen, Visit};
+pub use crawls::{Check, Crawl, LINKS_NOTE, Seen, Visit};
 pub use error::Error;
 pub use explain::{Difference, Explanation};
 pub use filter::Filter;

@@ -86,7 +86,7 @@ fn new_changed_and_gone_pages_are_listed_once() {
     site.set("/edited", html("<h1>Dune</h1><p>Now only 9 euros"));
     site.set("/deleted", not_found());
     site.set("/moved", redirect(301, "/same"));
-    let expected = "2, new /added, changed /edited, changed /moved, gone /deleted, gone /unlinked";
+    let expected = "2, new /added, changed /, changed /edited, changed /moved, gone /deleted, gone /unlinked";
     assert_eq!(site.changes(""), expected);
 
     site.origin.take_log();
@@ -95,7 +95,7 @@ fn new_changed_and_gone_pages_are_listed_once() {
     site.run("changes")
         .says("(status 404)")
         .says("(no longer linked)")
-        .says("1 new, 2 changed, 2 gone, 2 the same.");
+        .says("1 new, 3 changed, 2 gone, 1 the same.");
     site.run("diff SITE/edited").says("Dune\nNow only [-12-]{+9+} euros");
     site.run("diff SITE/moved").says("{+(a redirect to /same)+}");
     site.run("diff SITE/same").says("No earlier version");
@@ -139,6 +139,47 @@ fn rotating_tokens_are_no_change_even_without_history() {
 }
 
 #[test]
+fn data_links_images_and_shadow_roots_are_compared() {
+    let next = r#"<script id=__NEXT_DATA__ type=application/json>{"buildId": "bTOKEN", "props": {"price": #,
+        "fetchedAt": "2027-01-04T10:00:00.TOKENZ", "visitor": "TOKEN", "photo": "/p.jpg?v=TOKEN"}}</script>"#;
+    let parts = [
+        (r#"<script type=application/ld+json>{"offers": {"price": #}}</script>"#, "\"price\": [-5-]{+6+}"),
+        (next, "\"price\": [-5-]{+6+}"),
+        ("<script>window.__INITIAL_STATE__ = {\"stock\": #, \"csrf\": \"TOKEN\"};</script>", "[-5-]{+6+}"),
+        ("<meta itemprop=price content=#>", "price: [-5-]{+6+}"),
+        (
+            "<a href='https://cdn.example/app-#.zip?Expires=TOKEN'>Get</a>",
+            "{+https://cdn.example/app-6.zip+}",
+        ),
+        ("<a href='https://cdn.example/get?v=#&utm_id=TOKEN'>Get</a>", "{+https://cdn.example/get?v=6+}"),
+        ("<img src='/cover-#.png?TOKEN'><img width=1 src=/dot/TOKEN>", "media: [-/cover-5.png-]"),
+        (
+            "<x-a><template shadowrootmode=open><p>Only # <slot></slot>!</template>left</x-a>",
+            "Only [-5-]{+6+} left!",
+        ),
+    ];
+    for (part, diff) in parts {
+        let page = |number| html(format!("<h1>Dune</h1>{}", part.replace('#', number)));
+        let site = Site::new(&[]);
+        site.set("/", page("5"));
+        assert_eq!([(); 2].map(|()| site.changes("")), ["0"; 2], "{part}");
+        site.set("/", page("6"));
+        assert_eq!([(); 2].map(|()| site.changes("")), ["2, changed /", "0"], "{part}");
+        site.run("diff SITE/").says(diff);
+        site.run("diff SITE/ --selector=h1").says("reads as it did");
+    }
+}
+
+#[test]
+fn a_redirect_is_compared_with_its_query() {
+    let site = Site::new(&[("/", &links(["/latest"]))]);
+    site.set("/latest", redirect(302, "https://cdn.example/get?release=1&state=TOKEN"));
+    assert_eq!([(); 2].map(|()| site.changes("")), ["0"; 2]);
+    site.set("/latest", redirect(302, "https://cdn.example/get?release=2&state=TOKEN"));
+    assert_eq!(site.changes(""), "2, changed /latest");
+}
+
+#[test]
 fn a_session_in_the_path_is_no_change() {
     let site = Site::new(&[("/home", "<a href=/a;jsessionid=TOKEN>a</a>"), ("/a", "one")]);
     site.set("/", redirect(302, "/home;jsessionid=TOKEN"));
@@ -176,7 +217,7 @@ fn a_failure_is_neither_gone_nor_new_however_long_it_lasts() {
     site.changes("");
     site.set("/hub", reply(500, "", "oops"));
     site.set("/", html(links(["/hub", "/"])));
-    assert_eq!(site.changes(""), "2, gone /old, failed /hub");
+    assert_eq!(site.changes(""), "2, changed /, gone /old, failed /hub");
     site.run("changes").says("(status 500)").says("2 not checked");
     for round in 0..11 {
         site.set("/", if round % 2 == 0 { Vec::new() } else { reply(403, "", "no") });
@@ -246,6 +287,7 @@ fn a_browser_compares_what_scripts_wrote() {
     assert_eq!([site.changes("--browser"), site.changes(""), site.changes("--browser")], ["0"; 3]);
     site.set("/data", html("6 euros <a href=/more>more</a>"));
     assert_eq!(site.changes("--browser"), "2, changed /");
+    assert_eq!(site.changes("--browser --ignore-regex=/more"), "0");
     site.set("/", reply(500, "", "oops"));
     assert_eq!(site.changes("--browser"), "1, failed /");
     site.run("changes SITE/ --browser --selector=p").says("compared whole");

@@ -4,9 +4,11 @@
 mod build;
 mod css;
 mod dialect;
+mod facts;
 mod inert;
 mod masks;
 mod roles;
+mod shadow;
 mod tags;
 mod template;
 mod text;
@@ -18,6 +20,7 @@ use std::ops::Range;
 
 pub use self::css::Css;
 pub(crate) use self::css::{quoted, split_outside_brackets};
+pub use self::facts::Fact;
 pub(crate) use self::masks::{mask, unmasked};
 pub(crate) use self::tags::Tag;
 pub use self::template::dom_skeleton_hash;

@@ -15,6 +15,8 @@ impl Tag {
     pub(crate) const HEAD: Self = Self::of("head");
     pub(crate) const BODY: Self = Self::of("body");
     pub(crate) const SCRIPT: Self = Self::of("script");
+    pub(super) const TEMPLATE: Self = Self::of("template");
+    pub(super) const SLOT: Self = Self::of("slot");
 
     pub(crate) const fn of(name: &str) -> Self {
         let (mut tag, mut at) = (Self::EMPTY, 0);

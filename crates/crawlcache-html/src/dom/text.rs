@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::masks::{starts_masked, strip_masked};
+use super::shadow::Slots;
 use super::tags::{BLOCK, UNSEEN, VERBATIM};
 use super::{Css, Document, Node};
 
@@ -49,25 +50,39 @@ impl Document<'_> {
     /// or of the whole page, less those that match `except`. Style sheets are not read, so an
     /// element counts as hidden by its `hidden` or `style` attribute alone.
     pub fn visible_text(&self, only: Option<&Css>, except: Option<&Css>) -> String {
-        let left_out: Vec<u32> =
-            except.iter().flat_map(|css| css.select(self.root())).map(|node| node.id).collect();
-        let is_left_out = |node: Node<'_>| left_out.binary_search(&node.id).is_ok();
-        let (mut lines, mut done_until) = (Lines::new('\n'), 0);
-        for part in only.map_or_else(|| vec![self.root()], |css| css.select(self.root()).collect()) {
-            if part.id >= done_until && !part.lineage().any(is_left_out) {
-                part.write_caption(&mut lines);
-                part.write(&mut lines, |node, lines| {
-                    let is_shown = !is_left_out(node) && !node.is_hidden();
-                    if is_shown {
-                        node.write_caption(lines);
-                    }
-                    is_shown
-                });
-                lines.end_line();
-                done_until = part.ids().end;
-            }
+        let ((parts, is_left_out), mut lines) = (self.parts(only, except), Lines::new('\n'));
+        for part in parts.into_iter().filter(|part| part.json().is_none()) {
+            part.write_caption(&mut lines);
+            part.write(&mut lines, |node, lines| {
+                let is_shown = !is_left_out(node) && !node.is_hidden();
+                if is_shown {
+                    node.write_caption(lines);
+                }
+                is_shown
+            });
+            lines.end_line();
         }
         lines.text
+    }
+
+    /// Whether any of it is in a declarative shadow root.
+    pub fn has_shadow_roots(&self) -> bool {
+        self.tagged(super::Tag::TEMPLATE, self.root().ids()).any(Node::is_shadow_root)
+    }
+
+    /// The outermost elements that match `only` and are in none that matches `except`, and a test for those.
+    pub(super) fn parts(
+        &self,
+        only: Option<&Css>,
+        except: Option<&Css>,
+    ) -> (Vec<Node<'_>>, impl Fn(Node<'_>) -> bool + use<>) {
+        let left_out: Vec<u32> =
+            except.iter().flat_map(|css| css.select(self.root())).map(|node| node.id).collect();
+        let is_left_out = move |node: Node<'_>| left_out.binary_search(&node.id).is_ok();
+        let mut parts = only.map_or_else(|| vec![self.root()], |css| css.select(self.root()).collect());
+        parts.dedup_by(|later, earlier| earlier.contains(*later));
+        parts.retain(|part| !part.lineage().any(&is_left_out));
+        (parts, is_left_out)
     }
 }
 
@@ -75,7 +90,7 @@ impl<'d> Node<'d> {
     /// All the text in it but scripts and styles, on one line with single spaces.
     pub fn text(self) -> String {
         let mut line = Lines::new(' ');
-        self.write(&mut line, |_, _| true);
+        self.write(&mut line, |node, _| !node.is_decoration());
         line.text
     }
 
@@ -114,7 +129,7 @@ impl<'d> Node<'d> {
 
     /// Whether it is an element whose content is never shown, such as a script.
     pub(crate) fn is_unseen(self) -> bool {
-        self.data().flags & UNSEEN != 0
+        self.data().flags & UNSEEN != 0 && !self.is_shadow_root()
     }
 
     pub(crate) fn is_block(self) -> bool {
@@ -138,19 +153,33 @@ impl<'d> Node<'d> {
 
     /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.
     pub(crate) fn write(self, lines: &mut Lines, mut enter: impl FnMut(Self, &mut Lines) -> bool) {
-        let (mut ids, mut block_ends) = (self.ids(), Vec::new());
-        while let Some(id) = ids.next() {
-            while block_ends.pop_if(|end| *end <= id).is_some() {
-                lines.end_line();
-            }
-            let node = self.document.node(id);
+        // What comes after the present nodes, and whether a line ends before it.
+        let (mut ids, mut later, mut slots) = (self.ids(), Vec::new(), Slots::default());
+        loop {
+            let Some(node) = ids.next().map(|id| self.document.node(id)) else {
+                let Some((next, ends_line)) = later.pop() else { return };
+                if ends_line {
+                    lines.end_line();
+                }
+                ids = next;
+                continue;
+            };
+            let end = node.ids().end;
             if node.is_text() {
                 lines.push(&node.content());
             } else if node != self && (node.is_unseen() || !enter(node, lines)) {
-                ids.start = node.ids().end;
+                ids.start = end;
             } else if node.is_block() {
                 lines.end_line();
-                block_ends.push(node.ids().end);
+                later.extend((node != self).then_some((end..ids.end, true)));
+                ids.end = end;
+            } else if let Some(host) = node.parent().filter(|_| node.is_shadow_root()) {
+                later.push((host.ids().end..ids.end, false));
+                ids.end = end;
+            } else if let Some(assigned) = slots.take(node) {
+                later.push((end..ids.end, false));
+                later.extend(assigned.into_iter().rev().map(|child| (child.ids(), false)));
+                ids = 0..0;
             }
         }
     }

@@ -22,7 +22,9 @@ pub(crate) fn amount_text(node: Node<'_>, keeps: impl Fn(Node<'_>) -> bool) -> S
         mark.inspect(|mark| line.text.extend([mark, cents.content().trim()])).is_some()
     };
     let mut line = Lines::new(' ');
-    node.write(&mut line, |inner, line| keeps(inner) && !inner.is_footnote_mark() && !add_cents(inner, line));
+    node.write(&mut line, |inner, line| {
+        keeps(inner) && !inner.is_decoration() && !inner.is_footnote_mark() && !add_cents(inner, line)
+    });
     if let Some(next) = node.elements_after().next().filter(|next| next.is_cents()) {
         let mut between = node.document().tagged(Tag::TEXT, node.ids().end..next.id);
         if between.all(|text| text.content().trim().trim_matches(['.', ',']).is_empty()) {

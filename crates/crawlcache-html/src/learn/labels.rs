@@ -26,8 +26,7 @@ impl Example<'_> {
         let (depth, heading) =
             chain.iter().enumerate().find_map(|(at, it)| Some((at, it.column_heading()?.text())))?;
         let inner = descent(&chain[..depth], &tag_name(element), |_| false);
-        let text =
-            format!("{}:under({}){inner}", tag_name(chain[depth]), quoted(&subject.masked(&heading, true)));
+        let text = format!("{}:under({}){inner}", tag_name(chain[depth]), quoted(&subject.masked(&heading)));
         let cost = 18 + 3 * depth as Cost - subject.hint(&heading);
         (heading.chars().count() <= LONGEST_LABEL && !self.is_value(&heading)).then_some(Path {
             text,
@@ -75,9 +74,7 @@ impl<'p> Label<'p> {
             _ if subject.hint(&text) > 0 => 40,
             _ => return None,
         };
-        let is_plainly_label = has_colon || matches!(&*element.name(), "th" | "dt" | "label");
-        let masked = subject.masked(&text, is_plainly_label);
-        Some(Self { node, holder, quoted: quoted(&masked), cost: cost - subject.hint(&text) })
+        Some(Self { node, holder, quoted: quoted(&subject.masked(&text)), cost: cost - subject.hint(&text) })
     }
 
     /// Whole selectors for the text that comes next.

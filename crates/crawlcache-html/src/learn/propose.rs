@@ -254,8 +254,6 @@ fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -
         let mark: String =
             if is_before { outwards[..end].iter().rev().collect() } else { outwards[..end].iter().collect() };
         let is_label = (is_before && mark.contains(':')) || subject.hint(&mark) > 0;
-        let rest = || outwards[end..].iter().find(|each| **each != ' ');
-        let is_whole_label = is_before && mark.contains(':') && rest().is_none_or(|it| !it.is_alphabetic());
         let is_unit = follows_number
             && words == 1
             && !mark.contains(|each: char| each.is_uppercase() || each.is_numeric());
@@ -275,7 +273,8 @@ fn marks(side: &str, is_before: bool, follows_number: bool, subject: &Subject) -
         let keeps_spaces =
             words == 0 && !mark.contains([':', ',', ';', '|']) || (words > 0 && !mark.contains(':'));
         let singular = mark.strip_suffix('s').filter(|stem| stem.trim().len() > 2).unwrap_or(&mark);
-        let mark = if is_unit { singular.to_owned() } else { subject.masked(&mark, is_whole_label) };
+        let is_readable = is_unit && (gap == 0 || subject.masked(&mark) == mark);
+        let mark = if is_readable { singular.to_owned() } else { subject.masked(&mark) };
         Some((if keeps_spaces { mark } else { mark.trim().to_owned() }, cost))
             .filter(|(mark, _)| !mark.is_empty())
     };

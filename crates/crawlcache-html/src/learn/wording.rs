@@ -34,24 +34,13 @@ impl Subject {
             || matches!(stem, "10" | "13")
     }
 
-    /// `label` with its unknown words masked. What is plainly a label keeps its first word, if that does
-    /// not look like the start of a person's name.
-    pub(super) fn masked(&self, label: &str, is_plainly_label: bool) -> String {
-        let is_word = |piece: &&str| piece.starts_with(char::is_alphanumeric);
-        let pieces = pieces(label);
-        let mut all_words = pieces.iter().copied().filter(is_word);
-        let (first, second) = (all_words.next(), all_words.next());
-        let is_name =
-            second.is_some_and(|it| it == "s" || (it.starts_with(char::is_uppercase) && !self.knows(it)));
-        let kept = first.filter(|first| is_plainly_label && !is_name && !first.contains(char::is_numeric));
-        let shown = |piece: &&str| {
-            if !is_word(piece) || self.knows(piece) || kept == Some(*piece) {
-                (*piece).to_owned()
-            } else {
-                mask(piece)
-            }
-        };
-        pieces.iter().map(shown).collect()
+    /// `label` with its unknown words masked.
+    pub(super) fn masked(&self, label: &str) -> String {
+        let is_readable = |piece: &str| !piece.starts_with(char::is_alphanumeric) || self.knows(piece);
+        pieces(label)
+            .into_iter()
+            .map(|piece| if is_readable(piece) { piece.to_owned() } else { mask(piece) })
+            .collect()
     }
 }
 

@@ -97,6 +97,18 @@ impl Links {
         self.0.clone().into_bytes()
     }
 
+    /// What the references are relative to, in a document from `url`.
+    pub fn base(&self, url: &url::Url) -> url::Url {
+        let declared = self.iter().next().filter(|(kind, _)| *kind == LinkKind::Base);
+        declared.and_then(|(_, base)| url.join(base).ok()).unwrap_or_else(|| url.clone())
+    }
+
+    /// Where the references lead, in a document from `url`.
+    pub fn resolve(&self, url: &url::Url) -> impl Iterator<Item = url::Url> {
+        let base = self.base(url);
+        self.iter().filter_map(move |(_, reference)| base.join(reference).ok())
+    }
+
     /// Each link's kind and reference. The base, if there is one, is first.
     pub fn iter(&self) -> impl Iterator<Item = (LinkKind, &str)> {
         self.0.lines().filter_map(|line| {

@@ -168,3 +168,17 @@ fn later_siblings_are_found_among_very_many() {
     assert_eq!(selectors.map(count), [50_001, 0, 1, 2, 1]);
     assert!(["~ p", "p ~", "p ~ ~ p", "p > ~ p"].iter().all(|css| css.parse::<Css>().is_err()));
 }
+
+#[test]
+fn values_in_shadow_roots_are_read() {
+    let shadow = |inside| format!("<template shadowrootmode=open><style>b {{}}</style>{inside}</template>");
+    let price = |text| format!("<p class=price><x-money>{}</x-money></p>", shadow(text));
+    carries_over("number", ("<p class=price>$9</p>", json!(9)), &[(&price("$7"), json!(7.0))]);
+    let row = |value| {
+        format!("<x-row>{}<i slot=it>{value}</i></x-row>", shadow("<p>No. <slot name=it>none</slot></p>"))
+    };
+    carries_over("string", (&row("A1"), json!("No. A1")), &[(&row("B2"), json!("No. B2"))]);
+    Learner::written("string", "x-row").reads(&row("B2"), json!([{"it": "B2"}]));
+    let schema = r#"{"it": "string"}"#.parse().unwrap();
+    assert_eq!(with_page(&(price("$7") + &row("A1")), |page| page.outline(&schema, 100)), "$7\nNo. A1");
+}

@@ -152,9 +152,7 @@ impl<'a> Frontier<'a> {
         if self.settled_links.len() > MOST_REMEMBERED_LINKS {
             self.settled_links.clear();
         }
-        let declared = links.iter().next().filter(|(kind, _)| *kind == LinkKind::Base);
-        let base =
-            declared.and_then(|(_, base)| task.url.join(base).ok()).unwrap_or_else(|| task.url.clone());
+        let base = links.base(&task.url);
         let page = &base[..Position::AfterPath];
         let (page, directory) =
             (xxh3_64(page.as_bytes()), xxh3_64(page.trim_end_matches(|each| each != '/').as_bytes()));

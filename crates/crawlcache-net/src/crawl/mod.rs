@@ -4,6 +4,7 @@
 //! a crawl that a limit cuts short picks the same URLs every time, and its rerun is all hits.
 
 mod frontier;
+mod notes;
 mod pace;
 mod rendering;
 mod robots;
@@ -11,7 +12,7 @@ mod scope;
 mod visit;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use crawlcache::{Check, Crawl, Head, Outcome, Seen, Visit};
@@ -186,7 +187,7 @@ pub async fn crawl(
     let crawler = Crawler::new(fetcher, plan, on_event);
     let mut frontier = Frontier::new(plan);
     let mut report = Report::default();
-    let mut visits = Vec::new();
+    let (mut visits, mut linked_by_scripts) = (Vec::new(), HashSet::new());
 
     let work = async {
         let (mut running, mut done) = (FuturesOrdered::new(), 0_u64);
@@ -207,6 +208,10 @@ pub async fn crawl(
             match answer {
                 Some(answer) => *report.outcomes.entry(answer.outcome).or_default() += 1,
                 None => report.failures += 1,
+            }
+            if answer.is_some_and(|answer| answer.seen.is_rendered) {
+                linked_by_scripts
+                    .extend(links.resolve(&task.url).map(|url| fetcher.cache().stored_url(&url)));
             }
             if task.is_compared() {
                 let stale = answer.filter(|answer| answer.outcome == Outcome::Stale);
@@ -230,6 +235,10 @@ pub async fn crawl(
     let interrupted = tokio::select! { biased; () = stop => true, () = work => false };
 
     let report = Report { skipped: frontier.skipped(), interrupted, elapsed: started.elapsed(), ..report };
+    // No stored reply shows that these are still linked.
+    visits.iter().for_each(|visit| _ = linked_by_scripts.remove(&visit.url));
+    let skipped = |url| Visit { url, is_seed: false, is_sitemap: false, check: Check::Skipped, seen: None };
+    visits.extend(linked_by_scripts.into_iter().map(skipped));
     let start = plan.series();
     let crawl = Crawl { started_at, complete: report.is_complete(), visits };
     fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;

@@ -1,6 +1,7 @@
 //! A crawl's pages in a browser.
 
-use crawlcache::{Head, Headers, Seen, changes};
+use crawlcache::changes::Gist;
+use crawlcache::{Head, Headers, Seen};
 use crawlcache_core::Media;
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
@@ -42,7 +43,7 @@ impl<'a> Crawler<'a> {
             Ok(Rendered { snapshot, flaw, .. }) => {
                 *failure = flaw.map(|flaw| format!("rendered incompletely: {flaw}"));
                 let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html; charset=utf-8")]));
-                seen.gist = changes::gist(&head, &snapshot.html).unwrap_or(seen.gist);
+                seen.gist = Gist::of(&head, &snapshot.html).unwrap_or(seen.gist);
                 seen.is_rendered = true;
                 rebased(&Links::in_html(&snapshot.html, Some("utf-8")), &snapshot.url)
             }
@@ -56,8 +57,7 @@ impl<'a> Crawler<'a> {
 
 /// A script may have taken the page to another URL, against which its links are to be resolved.
 fn rebased(links: &Links, final_url: &str) -> Links {
-    let declared = links.iter().next().filter(|(kind, _)| *kind == LinkKind::Base);
-    match Url::parse(final_url).and_then(|url| url.join(declared.map_or("", |(_, base)| base))) {
+    match Url::parse(final_url).map(|url| links.base(&url)) {
         Ok(base) => Links::from_stored(
             &[format!("{}{base}\n", LinkKind::Base as u8 as char).into_bytes(), links.to_stored()].concat(),
         ),

@@ -5,16 +5,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use crawlcache::{
-    Cache, Digest, GIST_NOTE, Head, Headers, Hit, LINKS_NOTE, Mode, Notes, Outcome, Request, Seen, changes,
-};
-use crawlcache_core::{Media, coding, units};
+use crawlcache::{Cache, Hit, LINKS_NOTE, Mode, Outcome, Request};
+use crawlcache_core::{Media, units};
 use crawlcache_html::{LinkKind, Links};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;
 use url::{Position, Url};
 
+use super::notes::seen;
 use super::pace::{Gate, Signal, Throttle};
 use super::robots::Rules;
 use super::{Answer, Event, FailureKind, Page, Plan, Task};
@@ -22,10 +20,7 @@ use crate::profile::without_user;
 use crate::render::Renderer;
 use crate::{FetchError, Fetched, Fetcher};
 
-/// With the note of its links, this spares a warm crawl from decoding and parsing a page.
 const MOST_ATTEMPTS: usize = 4;
-/// The limit of the sitemap protocol.
-const LARGEST_SITEMAP: u64 = 50 << 20;
 
 pub(super) struct Visited {
     pub(super) task: Task,
@@ -51,8 +46,6 @@ struct Host {
     line: Mutex<()>,
     has_been_asked: Cell<bool>,
 }
-
-type Parser = fn(&[u8], Option<&str>) -> Links;
 
 impl<'a> Crawler<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, plan: &'a Plan, on_event: &'a dyn Fn(Event<'_>)) -> Self {
@@ -121,7 +114,7 @@ impl<'a> Crawler<'a> {
         Rc::clone(self.hosts.borrow_mut().entry(origin).or_insert_with(|| Rc::new(new())))
     }
 
-    fn request(&self, url: &Url) -> Request {
+    pub(super) fn request(&self, url: &Url) -> Request {
         self.plan.profile.request(url)
     }
 
@@ -134,7 +127,7 @@ impl<'a> Crawler<'a> {
         }
     }
 
-    fn notice(&self, url: &Url, text: &str) {
+    pub(super) fn notice(&self, url: &Url, text: &str) {
         (self.on_event)(Event::Notice(format!("{} {text}", &url[Position::BeforeHost..Position::AfterPort])));
     }
 
@@ -211,101 +204,6 @@ impl<'a> Crawler<'a> {
     async fn fetch(&self, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
         self.fetcher.fetch_noting(&self.request(url), |head, body| self.notes(url, kind, head, body)).await
     }
-
-    fn notes(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Notes {
-        let mut notes = Notes::default();
-        if let Some(links) = self.parse(url, kind, head, body) {
-            notes.set(LINKS_NOTE, links.to_stored());
-        }
-        if let Some(gist) = has_gist(kind, head).then(|| changes::gist(head, body)).flatten() {
-            notes.set(GIST_NOTE, gist.to_be_bytes().to_vec());
-        }
-        notes
-    }
-
-    fn lacks_notes(&self, task: &Task, Fetched { head, notes, .. }: &Fetched) -> bool {
-        (notes.get(LINKS_NOTE).is_none() && parser(task.kind, head).is_some())
-            || (notes.get(GIST_NOTE).is_none() && has_gist(task.kind, head))
-    }
-
-    /// For a page that another door stored.
-    async fn add_notes(&self, task: &Task, fetched: &mut Fetched) {
-        if fetched.size > self.largest(task.kind) && parser(task.kind, &fetched.head).is_some() {
-            let limit = units::show_size(self.largest(task.kind));
-            return self.notice(
-                &task.url,
-                &format!(
-                    "has a page of over {limit}, whose links are not followed (--max-html-size): {}",
-                    task.url.path()
-                ),
-            );
-        }
-        let request = self.request(&task.url);
-        let body = match fetched.body.is_empty() {
-            true => self.fetcher.with_cache(&request, |cache, it| Some(cache.stored(it)?.body)).await,
-            false => Some(fetched.body.clone()),
-        };
-        let notes =
-            body.map(|body| self.notes(&task.url, task.kind, &fetched.head, &body)).unwrap_or_default();
-        for name in [LINKS_NOTE, GIST_NOTE] {
-            let (digest, Some(note)) = (fetched.digest, notes.get(name).cloned()) else { continue };
-            fetched.notes.set(name, note.clone());
-            self.fetcher.with_cache(&request, move |cache, it| cache.annotate(it, digest, name, note)).await;
-        }
-    }
-
-    fn largest(&self, kind: LinkKind) -> u64 {
-        if kind == LinkKind::Sitemap {
-            LARGEST_SITEMAP.max(self.plan.max_html_size)
-        } else {
-            self.plan.max_html_size
-        }
-    }
-
-    fn parse(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Option<Links> {
-        let parse = parser(kind, head).filter(|_| body.len() as u64 <= self.largest(kind))?;
-        if kind == LinkKind::Sitemap && body.starts_with(b"\x1f\x8b") {
-            let gzip = Headers::from_iter([("content-encoding", "gzip")]);
-            let xml = coding::decode(&gzip, Bytes::copy_from_slice(body), self.largest(kind));
-            let xml = xml.inspect_err(|error| {
-                self.notice(url, &format!("has an unusable sitemap, {}: {error}", url.path()))
-            });
-            return Some(parse(&xml.unwrap_or_default(), None));
-        }
-        Some(parse(body, head.media_type().parameter("charset")))
-    }
-}
-
-fn parser(kind: LinkKind, head: &Head) -> Option<Parser> {
-    let media_type = head.media_type();
-    match (media_type.media(), kind) {
-        _ if !(200..300).contains(&head.status) => None,
-        (Media::Html, LinkKind::Page) => Some(Links::in_html),
-        // Scripts that write sitemaps often leave the content type at its default.
-        (Media::Html, LinkKind::Sitemap) => Some(|body, charset| match Links::in_sitemap(body, charset) {
-            none if none == Links::default() => Links::in_html(body, charset),
-            links => links,
-        }),
-        (Media::Style, _) => Some(Links::in_css),
-        (_, LinkKind::Sitemap) | (Media::Xml, LinkKind::Page) => Some(Links::in_sitemap),
-        (_, LinkKind::Page) if media_type.0.is_empty() => Some(Links::in_html),
-        _ => None,
-    }
-}
-
-fn has_gist(kind: LinkKind, head: &Head) -> bool {
-    matches!(kind, LinkKind::Page | LinkKind::File)
-        && head.status < 300
-        && head.media_type().media() != Media::Binary
-}
-
-fn seen(url: &Url, Fetched { key, head, digest, notes, .. }: &Fetched) -> Seen {
-    let noted = notes.get(GIST_NOTE).and_then(|note| Some(i64::from_be_bytes(note[..].try_into().ok()?)));
-    // The query of a redirect often holds a token.
-    let place = |it: Url| Digest::of(changes::without_noise(&it[..Position::AfterPath]).as_bytes());
-    let target = head.redirect_target(url).map(place);
-    let gist = noted.unwrap_or(target.unwrap_or(*digest).halves().0);
-    Seen { key: *key, status: head.status, body: digest.halves().0, gist, is_rendered: false }
 }
 
 fn failure_kind(error: &FetchError) -> FailureKind {

@@ -8,7 +8,7 @@ use crawlcache_core::{Entry, Request};
 use serde_json::{Value, json};
 
 use super::View;
-use super::reading::without_noise;
+use super::noise::without_noise;
 use crate::{Cache, Check, Crawl, Error, Seen, Visit};
 
 crawlcache_core::named_enum! {
@@ -155,22 +155,25 @@ impl Cache {
 
     fn judge(&self, was: Seen, now: Seen, view: &View) -> Result<Option<(Kind, String)>, Error> {
         let changed = |detail: &str| Some((Kind::Changed, detail.to_owned()));
+        let differs = was.gist.differs_from(now.gist);
+        // A record from release 0.1 knows only the text, but the version itself may still be stored.
+        let knows_all = was.gist.whole.is_some() == now.gist.whole.is_some() || now.is_rendered;
         Ok(match (was.is_page(), now.is_page()) {
             _ if now.status >= 400 => Some((Kind::Gone, format!("status {}", now.status))),
             (true, false) => changed("it now redirects"),
             (false, true) => changed("it no longer redirects"),
-            (false, false) => changed("it redirects elsewhere").filter(|_| was.gist != now.gist),
+            (false, false) => changed("it redirects elsewhere").filter(|_| differs),
             _ if now.is_rendered && !view.is_whole() => {
-                changed("compared whole, since it was rendered").filter(|_| was.gist != now.gist)
+                changed("compared whole, since it was rendered").filter(|_| differs)
             }
-            _ if view.is_whole() || was.body == now.body => changed("").filter(|_| was.gist != now.gist),
+            _ if (view.is_whole() && knows_all) || was.body == now.body => changed("").filter(|_| differs),
             _ => {
                 let read =
                     |seen| Ok::<_, Error>(self.version(seen)?.map(|it| view.read(&it.record.head, &it.body)));
                 match (read(was)?, read(now)?) {
                     (Some(before), Some(after)) => changed("").filter(|_| before != after || after.is_none()),
-                    _ => changed("compared whole, since a version is no longer stored")
-                        .filter(|_| was.gist != now.gist),
+                    _ if view.is_whole() => changed("").filter(|_| differs),
+                    _ => changed("compared whole, since a version is no longer stored").filter(|_| differs),
                 }
             }
         })
@@ -196,9 +199,9 @@ fn pair<'a>(earlier: &'a Crawl, later: &'a Crawl) -> Vec<(Option<&'a Visit>, Opt
     let names: [fn(&Visit) -> Option<String>; 4] = [
         |visit| Some(format!("{} {}", visit.url, visit.seen?.key)),
         // Masked URLs look alike, so those that read the same go first.
-        |visit| Some(format!("{} {}", without_noise(&visit.url), visit.seen?.gist)),
+        |visit| Some(format!("{} {}", without_noise(&visit.url), visit.seen?.gist.text)),
         |visit| Some(without_noise(&visit.url)),
-        |visit| Some(format!("{} {}", visit.url.split_once('?')?.0, visit.seen?.gist)),
+        |visit| Some(format!("{} {}", visit.url.split_once('?')?.0, visit.seen?.gist.text)),
     ];
     let mut olds: Vec<Option<&Visit>> = earlier.visits.iter().map(Some).collect();
     let mut pairs: Vec<(Option<&Visit>, &Visit)> = later.visits.iter().map(|visit| (None, visit)).collect();

@@ -1,60 +1,99 @@
 //! JSON in one spelling, so that equal data is equal text.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde_json::value::RawValue;
 
-use super::reading::is_noise;
+use super::noise::{is_of_visit, is_passing, is_token, target};
 
 const DEEPEST: usize = 64;
 
+/// Where JSON comes from, which says how much of it is noise.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Reply,
+    Page,
+}
+
 /// With sorted keys, a value on each line, and no noise. `None` unless it is JSON or JSON Lines.
-pub(super) fn normalise(text: &str, ignored: &[String]) -> Option<String> {
-    let mut normal = String::new();
+pub(super) fn normalise(text: &str, origin: Origin, ignored: &[String]) -> Option<String> {
+    let mut writer = Writer { normal: String::new(), origin, ignored };
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        write(&mut normal, value.ok()?.get(), ignored, 0)?;
-        normal.push('\n');
+        writer.write(value.ok()?.get(), 0)?;
+        writer.normal.push('\n');
     }
-    Some(normal)
+    Some(writer.normal)
 }
 
-// Raw values, since a parsed number loses the end of a long id.
-fn write(normal: &mut String, raw: &str, ignored: &[String], depth: usize) -> Option<()> {
-    let (brackets, members): (_, Vec<(Option<String>, &RawValue)>) = match raw.as_bytes().first()? {
-        _ if depth > DEEPEST => return None,
-        b'{' => {
-            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
-            let counts = |(name, value): &(String, &RawValue)| {
-                let is_scalar = !value.get().starts_with(['{', '[']);
-                !(ignored.contains(name) || is_scalar && is_noise(name, value.get().trim_matches('"')))
-            };
-            (['{', '}'], fields.into_iter().filter(counts).map(|(name, value)| (Some(name), value)).collect())
-        }
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(raw).ok()?;
-            (['[', ']'], items.into_iter().map(|item| (None, item)).collect())
-        }
-        _ => return normal.write_str(scalar(raw).as_deref().unwrap_or(raw)).ok(),
-    };
-    normal.push(brackets[0]);
-    for (name, value) in &members {
-        write!(normal, "\n{:1$}", "", 2 * depth + 2).ok()?;
-        if let Some(name) = name {
-            write!(normal, "{}: ", serde_json::to_string(name).ok()?).ok()?;
-        }
-        write(normal, value.get(), ignored, depth + 1)?;
-    }
-    if !members.is_empty() {
-        write!(normal, "\n{:1$}", "", 2 * depth).ok()?;
-    }
-    normal.write_char(brackets[1]).ok()
+/// A text of a page's data, less its noise if it is a link.
+pub(super) fn lasting(text: &str) -> Cow<'_, str> {
+    let is_link =
+        ["/", "http://", "https://"].iter().any(|start| text.starts_with(start)) && !text.contains(' ');
+    if is_link { target(text) } else { text.into() }
 }
 
-fn scalar(raw: &str) -> Option<String> {
-    if raw.starts_with('"') {
-        return serde_json::to_string(&serde_json::from_str::<String>(raw).ok()?).ok();
+struct Writer<'a> {
+    normal: String,
+    origin: Origin,
+    ignored: &'a [String],
+}
+
+impl Writer<'_> {
+    // Raw values, since a parsed number loses the end of a long id.
+    fn write(&mut self, raw: &str, depth: usize) -> Option<()> {
+        let (brackets, mut members): (_, Vec<(Option<String>, &RawValue)>) = match raw.as_bytes().first()? {
+            _ if depth > DEEPEST => return None,
+            b'{' => {
+                let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
+                (['{', '}'], fields.into_iter().map(|(name, value)| (Some(name), value)).collect())
+            }
+            b'[' => {
+                let items: Vec<&RawValue> = serde_json::from_str(raw).ok()?;
+                (['[', ']'], items.into_iter().map(|item| (None, item)).collect())
+            }
+            _ => return self.normal.write_str(self.scalar(raw).as_deref().unwrap_or(raw)).ok(),
+        };
+        members.retain(|(name, value)| !self.is_left_out(name.as_ref(), value.get()));
+        self.normal.push(brackets[0]);
+        for (name, value) in &members {
+            write!(self.normal, "\n{:1$}", "", 2 * depth + 2).ok()?;
+            if let Some(name) = name {
+                write!(self.normal, "{}: ", serde_json::to_string(name).ok()?).ok()?;
+            }
+            self.write(value.get(), depth + 1)?;
+        }
+        if !members.is_empty() {
+            write!(self.normal, "\n{:1$}", "", 2 * depth).ok()?;
+        }
+        self.normal.write_char(brackets[1]).ok()
     }
-    let is_exact = raw.trim_matches(['-', '0', '.']).len() <= f64::DIGITS as usize;
-    raw.parse::<f64>().ok().filter(|number| is_exact && number.is_finite()).map(|number| number.to_string())
+
+    fn is_left_out(&self, name: Option<&String>, raw: &str) -> bool {
+        let scalar = (!raw.starts_with(['{', '['])).then(|| raw.trim_matches('"'));
+        name.is_some_and(|name| self.ignored.contains(name))
+            || match (self.origin, name.map_or("", String::as_str), scalar) {
+                (Origin::Reply, name, value) => value.is_some_and(|value| is_token(name, value)),
+                (Origin::Page, name, Some(value)) => is_passing(name, &value.replace("\\/", "/")),
+                (Origin::Page, name, None) => is_of_visit(name),
+            }
+    }
+
+    fn scalar(&self, raw: &str) -> Option<String> {
+        if raw.starts_with('"') {
+            let text = serde_json::from_str::<String>(raw).ok()?;
+            return serde_json::to_string(&if self.origin == Origin::Page {
+                lasting(&text)
+            } else {
+                (&text).into()
+            })
+            .ok();
+        }
+        let is_exact = raw.trim_matches(['-', '0', '.']).len() <= f64::DIGITS as usize;
+        raw.parse::<f64>()
+            .ok()
+            .filter(|number| is_exact && number.is_finite())
+            .map(|number| number.to_string())
+    }
 }

@@ -1,15 +1,36 @@
-//! What a reader sees of a reply.
+//! What a reply says, as a text to compare.
 
 use std::sync::LazyLock;
 
-use crawlcache_core::{Digest, Head, Invalid, Media};
-use crawlcache_html::{Css, Document, decode_text};
+use crawlcache_core::{Head, Invalid, Media};
+use crawlcache_html::{Css, Document, Fact, decode_text};
 
-use super::json;
+use super::json::{self, Origin};
+use super::noise::{is_passing, target};
 
 static TITLE: LazyLock<Css> = LazyLock::new(|| "head > title".parse().expect("the selector is valid"));
+static TEMPLATES: LazyLock<Css> = LazyLock::new(|| "template".parse().expect("the selector is valid"));
 
-/// Which parts of a reply are compared. The default is all that a reader sees.
+/// What is compared of a reply.
+pub(super) struct Reading {
+    /// Its text, then a line for each link, image and value that a page has besides.
+    pub(super) whole: String,
+    text_length: usize,
+    without_shadow_roots: Option<String>,
+}
+
+impl Reading {
+    fn of(text: String) -> Self {
+        Self { text_length: text.len(), whole: text, without_shadow_roots: None }
+    }
+
+    /// The text alone, outside shadow roots.
+    pub(super) fn plain_text(&self) -> &str {
+        self.without_shadow_roots.as_deref().unwrap_or(&self.whole[..self.text_length])
+    }
+}
+
+/// Which parts of a reply are compared. The default is all that it says.
 #[derive(Debug, Clone, Default)]
 pub struct View {
     only: Option<Css>,
@@ -18,8 +39,8 @@ pub struct View {
 }
 
 impl View {
-    /// Of HTML, the elements that match any selector in `only` and none in `except`. Of JSON, all
-    /// but the fields named in `ignored_fields`.
+    /// Of HTML, the elements that match any selector in `only` and none in `except`. Of JSON, in a
+    /// page too, all but the fields named in `ignored_fields`.
     pub fn new(only: &[String], except: &[String], ignored_fields: &[String]) -> Result<Self, Invalid> {
         let parse = |selectors: &[String]| {
             let list = selectors.join(", ");
@@ -50,20 +71,51 @@ impl View {
 
     /// The text to compare; `None` if the body is not text.
     pub(super) fn read(&self, head: &Head, body: &[u8]) -> Option<String> {
+        self.reading(head, body).map(|reading| reading.whole)
+    }
+
+    pub(super) fn reading(&self, head: &Head, body: &[u8]) -> Option<Reading> {
         let text = source(head, body)?;
         let read = match head.media_type().media() {
             Media::Html => Document::parse(&text).ok().map(|page| self.read_html(&page)),
             // As a number, the version 1.10 would equal 1.1.
             Media::Text if !text.trim_start().starts_with(['{', '[']) => None,
-            Media::Json | Media::Text => json::normalise(&text, &self.ignored_fields),
+            Media::Json | Media::Text => {
+                json::normalise(&text, Origin::Reply, &self.ignored_fields).map(Reading::of)
+            }
             _ => None,
         };
-        Some(read.unwrap_or_else(|| text.replace("\r\n", "\n")))
+        Some(read.unwrap_or_else(|| Reading::of(text.replace("\r\n", "\n"))))
     }
 
-    fn read_html(&self, page: &Document<'_>) -> String {
-        let text = page.visible_text(self.only.as_ref(), self.except.as_ref());
-        let is_kept = |title: &_| self.except.iter().all(|css| css.select(*title).next().is_none());
+    fn read_html(&self, page: &Document<'_>) -> Reading {
+        let mut reading = Reading::of(self.text(page, self.except.as_ref()));
+        reading.without_shadow_roots = page.has_shadow_roots().then(|| self.text(page, Some(&TEMPLATES)));
+        let whole = &mut reading.whole;
+        for fact in page.facts(self.only.as_ref(), self.except.as_ref()) {
+            match fact {
+                Fact::Link(link) => whole.extend(["\nlink: ", &target(&link)]),
+                Fact::Media(link) => whole.extend([
+                    "\nmedia: ",
+                    &target(link.split(' ').next().filter(|_| link.contains(", ")).unwrap_or(&link)),
+                ]),
+                Fact::Property(name, value)
+                    if is_passing(&name, &value) || self.ignored_fields.iter().any(|it| *it == name) => {}
+                Fact::Property(name, value) => whole.extend(["\n", &name, ": ", &json::lasting(&value)]),
+                Fact::Json(data) => {
+                    // Sites leave line ends in their strings, which JSON forbids.
+                    let data = data.replace(['\n', '\r', '\t'], " ");
+                    let normal = json::normalise(&data, Origin::Page, &self.ignored_fields);
+                    whole.extend(["\ndata: ", normal.as_ref().unwrap_or(&data).trim_end()]);
+                }
+            }
+        }
+        reading
+    }
+
+    fn text(&self, page: &Document<'_>, except: Option<&Css>) -> String {
+        let text = page.visible_text(self.only.as_ref(), except);
+        let is_kept = |title: &_| except.iter().all(|css| css.select(*title).next().is_none());
         match TITLE.select(page.root()).next().filter(|_| self.only.is_none()).filter(is_kept) {
             Some(title) => format!("{}\n{text}", title.text()),
             None => text,
@@ -74,34 +126,4 @@ impl View {
 pub(super) fn source<'a>(head: &Head, body: &'a [u8]) -> Option<std::borrow::Cow<'a, str>> {
     let media_type = head.media_type();
     (media_type.media() != Media::Binary).then(|| decode_text(body, media_type.parameter("charset")))
-}
-
-/// A digest of what a reader sees, which outlasts the body in the record of a crawl. `None` if the
-/// body is not text.
-pub fn gist(head: &Head, body: &[u8]) -> Option<i64> {
-    View::default().read(head, body).map(|text| Digest::of(text.as_bytes()).halves().0)
-}
-
-/// Whether a JSON field or a query parameter is of the kind that differs in every reply.
-pub(super) fn is_noise(name: &str, value: &str) -> bool {
-    const IDS: [&str; 5] = ["requestid", "traceid", "correlationid", "sessionid", "sessid"];
-    let word = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
-    // A token may also be a word or a coin, and session 12 a talk at a conference.
-    let is_token = word.ends_with("token") && value.len() >= 16 && !value.starts_with("0x");
-    let is_id = IDS.iter().any(|id| word.ends_with(id)) && value.len() >= 8;
-    let is_nonce = word.ends_with("nonce") && !word.ends_with("annonce");
-    is_token || is_id || is_nonce || word.contains("csrf") || word.contains("xsrf")
-}
-
-/// A name for a URL that is the same whatever tokens it holds.
-pub fn without_noise(url: &str) -> String {
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    let counts = |pair: &&str| !pair.split_once('=').is_some_and(|(name, value)| is_noise(name, value));
-    // Java servers add `;jsessionid=…` to every link for a client that keeps no cookies.
-    let session = path.rsplit_once(';').filter(|(_, pair)| !pair.contains('/') && !counts(pair));
-    let path = session.map_or(path, |(rest, _)| rest);
-    std::iter::once(path)
-        .chain(query.split('&').filter(|pair| !pair.is_empty()).filter(counts))
-        .collect::<Vec<_>>()
-        .join("&")
 }

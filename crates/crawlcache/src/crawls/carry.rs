@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crawlcache_core::Media;
-use crawlcache_html::{LinkKind, Links};
+use crawlcache_html::Links;
 use url::Url;
 
 use super::{Check, Crawl, LINKS_NOTE, Seen, Visit};
@@ -54,9 +54,6 @@ impl Cache {
                 seen.is_page() && matches!(record.head.media_type().media(), Media::Html | Media::Xml);
             return (!has_links).then(|| record.head.redirect_target(&url).into_iter().collect());
         };
-        let links = Links::from_stored(note);
-        let declared = links.iter().next().filter(|(kind, _)| *kind == LinkKind::Base);
-        let base = declared.and_then(|(_, base)| url.join(base).ok()).unwrap_or(url);
-        Some(links.iter().filter_map(|(_, reference)| base.join(reference).ok()).collect())
+        Some(Links::from_stored(note).resolve(&url).collect())
     }
 }

@@ -12,14 +12,13 @@ use std::time::SystemTime;
 use crawlcache_core::{Address, Damage, Entry, Head, Headers, Key, Layer, Record, Request};
 use serde::{Deserialize, Serialize};
 
+use crate::changes::Gist;
 use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Cache, Error, Filter};
 
 /// The note in which a crawler keeps the links of a page.
 pub const LINKS_NOTE: &str = "links";
-/// The note in which it keeps the page's [gist](crate::changes::gist).
-pub const GIST_NOTE: &str = "gist";
 
 /// How many crawls of one start URL are kept.
 const SLOTS: u8 = 10;
@@ -74,8 +73,8 @@ pub struct Seen {
     pub status: u16,
     /// The first half of the body's digest.
     pub body: i64,
-    /// Equal for answers that read the same; see [`crate::changes::gist`].
-    pub gist: i64,
+    /// What it says.
+    pub gist: Gist,
     /// The gist, and the links that were followed, are those of the page in a browser.
     pub is_rendered: bool,
 }
@@ -107,9 +106,11 @@ impl Cache {
             _ if crawl.visits.iter().all(|visit| visit.seen.is_none()) => return,
             _ => {}
         }
+        crawl.visits.retain(|visit| visit.check != Check::Skipped || visit.seen.is_some());
         // Sorted, so that crawls of an unchanged site share one stored body.
         crawl.visits.sort_unstable();
-        let visits = postcard::to_stdvec(&crawl.visits).expect("visits hold plain data");
+        let wholes: Vec<_> = crawl.visits.iter().map(|visit| visit.seen?.gist.whole).collect();
+        let visits = postcard::to_stdvec(&(&crawl.visits, wholes)).expect("visits hold plain data");
         let (status, slot) = (if crawl.complete { COMPLETE } else { CUT_SHORT }, next.unwrap_or(0) % SLOTS);
         for (address, status, body) in
             [(place(&series, slot), status, visits), (pointer, POINTER, vec![slot + 1])]
@@ -156,7 +157,12 @@ impl Cache {
 
     fn crawl(&self, key: &Key) -> Result<Option<Crawl>, Error> {
         let Some(Entry { record, body }) = self.entry(key)? else { return Ok(None) };
-        let visits = postcard::from_bytes(&body).map_err(|_| Damage::Malformed)?;
+        let (mut visits, rest): (Vec<Visit>, _) =
+            postcard::take_from_bytes(&body).map_err(|_| Damage::Malformed)?;
+        let wholes: Vec<Option<i64>> = postcard::from_bytes(rest).unwrap_or_default();
+        for (visit, whole) in visits.iter_mut().zip(wholes) {
+            visit.seen.iter_mut().for_each(|seen| seen.gist.whole = whole);
+        }
         Ok(Some(Crawl { started_at: record.stored_at, complete: record.head.status == COMPLETE, visits }))
     }
 }

@@ -1,5 +1,6 @@
 //! Tests of the engine, with a scripted origin and a clock of their own.
 
+mod changes;
 mod concurrency;
 mod damage;
 mod disk;

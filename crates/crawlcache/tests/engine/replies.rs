@@ -156,7 +156,7 @@ fn the_last_ten_crawls_of_each_identity_are_kept() {
                 key: Default::default(),
                 status: 200,
                 body: number.into(),
-                gist: 0,
+                gist: Default::default(),
                 is_rendered: false,
             }),
         }],

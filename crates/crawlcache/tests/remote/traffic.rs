@@ -33,7 +33,13 @@ fn requests_and_crawls_cost_a_fixed_few_round_trips(kind: &str) {
     let misses = round_trips(&server, |page| fetch(&cache, &format!("/new/{page}")));
     assert_eq!(misses, if kind == "Redis" { 2 } else { 1 });
 
-    let seen = Some(Seen { key: Default::default(), status: 200, body: 0, gist: 0, is_rendered: false });
+    let seen = Some(Seen {
+        key: Default::default(),
+        status: 200,
+        body: 0,
+        gist: Default::default(),
+        is_rendered: false,
+    });
     let visit = Visit { url: String::new(), is_seed: true, is_sitemap: false, check: Check::Done, seen };
     let record = |_| {
         cache.record_crawl(

@@ -6,8 +6,9 @@ use crawlcache_core::{Damage, Digest, Layer, Record};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{bodies, name_id};
+use crate::Error;
+use crate::changes::Gist;
 use crate::store::{Damaged, Page, Scan, Site, Sites, hour_of};
-use crate::{Error, GIST_NOTE};
 
 const PAGE_LENGTH: usize = 500;
 /// Many scans want no more than their start.
@@ -99,7 +100,9 @@ fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<&Re
         let mut select = connection.prepare_cached("SELECT record FROM history WHERE id = ?")?;
         for index in restored..versions.len() {
             let earlier = select.query_row([versions[index].0], |row| Ok(decode(row, 0).ok()))?;
-            if earlier.is_some_and(|earlier| reading(&earlier) != Some(now)) {
+            if earlier.is_some_and(|earlier| {
+                reading(&earlier).is_none_or(|(status, gist)| status != now.0 || gist.differs_from(now.1))
+            }) {
                 if index >= end {
                     versions.remove(index);
                 }
@@ -116,9 +119,11 @@ fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<&Re
 }
 
 /// Equal for versions that a crawl takes for the same; `None` if no crawl has read this one.
-fn reading(record: &Record) -> Option<(u16, &[u8])> {
-    let gist = record.notes.get(GIST_NOTE).map(|gist| &gist[..]);
-    Some((record.head.status, gist.or((record.head.status >= 400).then_some(&[]))?))
+fn reading(record: &Record) -> Option<(u16, Gist)> {
+    Some((
+        record.head.status,
+        Gist::noted(&record.notes).or((record.head.status >= 400).then(Gist::default))?,
+    ))
 }
 
 pub(super) fn history(connection: &Connection, id: i64) -> Result<Vec<Record>, Error> {

@@ -1,0 +1,91 @@
+//! What a page says besides its text.
+
+use std::borrow::Cow;
+
+use super::{Css, Document, Node, Tag};
+
+/// Something that a page says in an attribute or a script.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fact<'d> {
+    /// Where a link or a frame that is shown leads, as written.
+    Link(Cow<'d, str>),
+    /// Where an image, a video or a sound that is shown comes from, as written.
+    Media(Cow<'d, str>),
+    /// A name and a value, from microdata or a product's meta tag.
+    Property(Cow<'d, str>, Cow<'d, str>),
+    /// The data in a script. It may be malformed.
+    Json(&'d str),
+}
+
+impl Document<'_> {
+    /// The facts of the same parts as [`Self::visible_text`] reads, in document order.
+    pub fn facts(&self, only: Option<&Css>, except: Option<&Css>) -> Vec<Fact<'_>> {
+        let (parts, is_left_out) = self.parts(only, except);
+        let mut facts = Vec::new();
+        for part in parts {
+            let (mut ids, mut hidden_until) = (part.ids(), 0);
+            while let Some(node) = ids.next().map(|id| self.node(id)) {
+                if is_left_out(node) {
+                    ids.start = node.ids().end;
+                } else if node.is_element() {
+                    facts.extend(node.json().map(Fact::Json).or_else(|| node.property()));
+                    if node.id >= hidden_until && node != part && node.is_hidden() {
+                        hidden_until = node.ids().end;
+                    } else if node.id >= hidden_until {
+                        facts.extend(node.reference());
+                        hidden_until = if node.is_unseen() { node.ids().end } else { 0 };
+                    }
+                }
+            }
+        }
+        facts
+    }
+}
+
+impl<'d> Node<'d> {
+    /// The data of a script that is JSON, or that just keeps an application's state, as
+    /// `window.__INITIAL_STATE__ = {…}` does.
+    pub(crate) fn json(self) -> Option<&'d str> {
+        let text = (self.tag() == Tag::SCRIPT).then(|| self.children().next())??;
+        let text = text.data().span.of(self.document.source).trim();
+        if self.attribute("type").is_some_and(|kind| kind.trim().to_ascii_lowercase().ends_with("json")) {
+            return Some(text);
+        }
+        let (name, value) = text.strip_prefix("window.__")?.split_once('=')?;
+        let is_state = name
+            .trim_end()
+            .strip_suffix("__")
+            .is_some_and(|it| it.ends_with("STATE") || it.ends_with("DATA"));
+        let mut values =
+            serde_json::Deserializer::from_str(value).into_iter::<&serde_json::value::RawValue>();
+        Some(is_state.then(|| values.next())??.ok()?.get())
+    }
+
+    /// A name and a value that only attributes hold.
+    fn property(self) -> Option<Fact<'d>> {
+        let is_of_product =
+            |name: &Cow<'_, str>| name.starts_with("product:") || name.starts_with("og:price");
+        let value = self
+            .attribute("content")
+            .or_else(|| self.attribute("href").filter(|_| self.tag() == const { Tag::of("link") }))?;
+        let name = self.attribute("itemprop").or_else(|| self.attribute("property").filter(is_of_product))?;
+        Some(Fact::Property(name, value))
+    }
+
+    fn reference(self) -> Option<Fact<'d>> {
+        const LINKS: [Tag; 2] = [Tag::of("a"), Tag::of("area")];
+        const FRAMES: [Tag; 2] = [Tag::of("iframe"), Tag::of("embed")];
+        const MEDIA: [Tag; 4] = [Tag::of("img"), Tag::of("source"), Tag::of("video"), Tag::of("audio")];
+        // A lazy image's `src` is a stand-in until it is scrolled to, and a dot only counts visitors.
+        let is_dot = || self.attribute("width").is_some_and(|it| matches!(&*it, "0" | "1"));
+        let source = || {
+            ["data-src", "src", "srcset"].iter().find_map(|name| self.attribute(name)).filter(|_| !is_dot())
+        };
+        match self.tag() {
+            tag if LINKS.contains(&tag) => self.attribute("href").map(Fact::Link),
+            tag if FRAMES.contains(&tag) => source().map(Fact::Link),
+            tag if MEDIA.contains(&tag) => source().map(Fact::Media),
+            _ => None,
+        }
+    }
+}
