@@ -3,12 +3,15 @@
 import gzip
 import threading
 import zlib
+from contextlib import suppress
 
 import brotli
 import clients
 import pytest
 from origin import Answer, redirect
 from other_doors import Proxied
+
+import crawlcache
 
 COOKIES = [("Set-Cookie", "a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT"), ("Set-Cookie", "b=2; Path=/")]
 
@@ -135,6 +138,16 @@ def test_a_stream_over_the_limit_passes_whole(door, origin):
     origin.script(Answer([b"x" * 100_000] * 20))
     assert sum(map(len, door(max_body_size=500_000).stream(origin()))) == 2_000_000
     assert door.stored() == []
+
+
+@pytest.mark.doors(clients.STREAMING)
+@pytest.mark.unfit(Proxied="its counters are saved in another process")
+def test_a_body_announced_as_too_large_is_refused_before_it_comes(door, origin):
+    origin.script(Answer(b"start", length=1_000_000))
+    cache = crawlcache.Cache(door.folder, max_body_size=500_000)
+    with suppress(Exception):
+        list(door(cache).stream(origin()))
+    assert cache.stats()["counters"]["refused/too-large"] == 1
 
 
 def test_head_and_get(door, origin):

@@ -1,6 +1,7 @@
 //! Printing text that came from sites, so that it stays text.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::{self, Write};
 
 fn steers_terminal(character: char) -> bool {
@@ -50,5 +51,20 @@ pub(crate) fn json(text: &str) -> Cow<'_, str> {
 }
 
 pub(crate) fn print_json(out: &mut dyn Write, value: &serde_json::Value) -> io::Result<()> {
-    writeln!(out, "{}", json(&format!("{value:#}")))
+    writeln!(out, "{}", Inert(value))
+}
+
+/// Escapes JSON piece by piece, so that a large body is not copied.
+struct Inert<T>(T);
+
+impl fmt::Display for Inert<&serde_json::Value> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::write(&mut Inert(formatter), format_args!("{:#}", self.0))
+    }
+}
+
+impl fmt::Write for Inert<&mut fmt::Formatter<'_>> {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        self.0.write_str(&json(piece))
+    }
 }

@@ -14,6 +14,9 @@ use crate::secrets::{self, Echoes};
 use crate::standard::Standard;
 use crate::{Address, Digest, Head, KeyPart, MediaType, Mode, Request, coding};
 
+/// The passwords in a URL after this many share one slow hash.
+const MOST_PASSWORDS: usize = 8;
+
 /// About the connection or the transfer, so never about the content.
 const TRANSPORT_HEADERS: &[&str] = &[
     "accept-encoding",
@@ -337,17 +340,21 @@ impl Keyer {
             );
         }
         let normal = normalise(url, &self.rules, self.standard.is_none());
+        // A site chooses the URLs that it links to, and each slow hash takes some 20 ms.
+        let mut own_hashes = 0..MOST_PASSWORDS;
+        let shared_hash = std::cell::LazyCell::new(|| {
+            let secrets = normal.secrets.iter().filter(|secret| !secret.ignored);
+            let all = Digest::of_fields(secrets.flat_map(|secret| [&*secret.name, secret.value]));
+            self.slow_hash.digest(host, &all.0)
+        });
         for secret in &normal.secrets {
             let name = format!("parameter {}", secret.name);
             let settled = settle_escapes(secret.value);
             if secret.ignored {
                 parts.echoes.add(&name, secret.value.as_bytes());
             } else if secrets::is_password_name(&secret.name) {
-                parts.add_secret(
-                    name,
-                    secret.value.as_bytes(),
-                    self.slow_hash.digest(host, settled.as_bytes()),
-                );
+                let own = own_hashes.next().map(|_| self.slow_hash.digest(host, settled.as_bytes()));
+                parts.add_secret(name, secret.value.as_bytes(), own.unwrap_or_else(|| *shared_hash));
             } else {
                 parts.add_secret(name, secret.value.as_bytes(), Digest::of(settled.as_bytes()));
             }

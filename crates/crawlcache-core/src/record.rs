@@ -13,7 +13,8 @@ use crate::units::show_time;
 use crate::{Address, Digest, Head, Key, KeyPart, Ttl};
 
 const VERSION: u8 = 1;
-const LARGEST_RECORD: u64 = 64 << 20;
+/// Its note of links can be three times as long as the page.
+const LARGEST_RECORD: u64 = 1 << 30;
 /// How far ahead another machine's clock may be.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
 

@@ -32,10 +32,7 @@ struct Copy {
 
 impl Recording {
     pub(crate) fn begin(fetch: Box<Fetch>, head: &Head, budget: &Budget) -> Self {
-        let promised = head.headers.text("content-length").and_then(|length| length.parse().ok());
-        let promised = promised.filter(|_| fetch.address().method != "HEAD").unwrap_or_default();
-        let share =
-            Arc::clone(&budget.0).try_acquire_many_owned(0).ok().filter(|_| fetch.wants(head, promised));
+        let share = Arc::clone(&budget.0).try_acquire_many_owned(0).ok().filter(|_| fetch.wants(head, 0));
         Self(share.map(|share| Copy {
             fetch,
             head: head.clone(),

@@ -9,6 +9,10 @@ use crawlcache::Invalid;
 use rustls::crypto::CryptoProvider;
 use url::Url;
 
+/// The limits of a message's head. hyper's own, 100 lines and 16 KiB in HTTP/2, are less than sites send.
+pub(crate) const MOST_HEADERS: usize = 256;
+pub(crate) const LONGEST_HEAD: usize = 128 << 10;
+
 /// Settings of the HTTP client.
 #[derive(Debug, Clone)]
 pub struct Transport {
@@ -63,6 +67,8 @@ impl Transport {
             .connect_timeout(self.timeout)
             .read_timeout(self.timeout)
             .tls_danger_accept_invalid_certs(self.accept_invalid_certs)
+            .http1_max_headers(MOST_HEADERS)
+            .http2_max_header_list_size(LONGEST_HEAD as u32)
             .http1_title_case_headers()
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_allow_spaces_after_header_name_in_responses(true)

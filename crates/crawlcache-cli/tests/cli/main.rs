@@ -6,6 +6,7 @@ mod commands;
 mod crawl;
 mod extract;
 mod format;
+mod limits;
 mod llm;
 mod manners;
 mod origin;

@@ -48,3 +48,10 @@ fn a_304_updates_headers_in_their_places() {
         lines(&[("Link", "3"), ("Link", "4"), ("Content-Length", "5"), ("Date", "new"), ("Age", "1")])
     );
 }
+
+#[test]
+fn the_links_of_the_largest_page_can_be_read_back() {
+    let mut record = entry(Headers::default(), Vec::new()).record;
+    record.notes.set("links", vec![b'a'; 3 * (32 << 20)]);
+    assert!(Record::decode(&record.encode()).is_ok_and(|decoded| decoded == record));
+}

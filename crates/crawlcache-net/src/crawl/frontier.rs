@@ -20,6 +20,8 @@ pub(super) struct Frontier<'a> {
     /// this spares resolving them again.
     settled_links: HashSet<u64>,
     skipped: HashMap<u128, Skip>,
+    /// Skips for which `skipped` had no room. A URL may be among them twice.
+    unlisted: BTreeMap<Skip, usize>,
     disallowed: usize,
     errors_by_basename: HashMap<String, usize>,
     new: Vec<Task>,
@@ -47,6 +49,7 @@ impl<'a> Frontier<'a> {
             seen: HashSet::new(),
             settled_links: HashSet::new(),
             skipped: HashMap::new(),
+            unlisted: BTreeMap::new(),
             disallowed: 0,
             errors_by_basename: HashMap::new(),
             new: Vec::new(),
@@ -77,8 +80,8 @@ impl<'a> Frontier<'a> {
     }
 
     pub(super) fn skipped(&self) -> BTreeMap<Skip, usize> {
-        let mut counts =
-            BTreeMap::from_iter((self.disallowed > 0).then_some((Skip::Robots, self.disallowed)));
+        let mut counts = self.unlisted.clone();
+        counts.extend((self.disallowed > 0).then_some((Skip::Robots, self.disallowed)));
         self.skipped.values().for_each(|skip| *counts.entry(*skip).or_default() += 1);
         counts
     }
@@ -157,6 +160,12 @@ impl<'a> Frontier<'a> {
         let (page, directory) =
             (xxh3_64(page.as_bytes()), xxh3_64(page.trim_end_matches(|each| each != '/').as_bytes()));
         let root = xxh3_64(base[..Position::BeforePath].as_bytes());
+        // Resolving a link copies the base, whose length the page chooses.
+        let is_too_long = base.as_str().len() > self.plan.scope.max_url_length.max(task.url.as_str().len());
+        if is_too_long {
+            self.skip(id(&base), Skip::MaxUrlLength);
+        }
+        let resolver = Url::options().base_url((!is_too_long).then_some(&base));
         let follows_pages = !self.plan.scope.single_page || task.kind == LinkKind::Sitemap;
 
         for (kind, reference) in links.iter() {
@@ -173,7 +182,7 @@ impl<'a> Frontier<'a> {
             if self.settled_links.contains(&link) {
                 continue;
             }
-            let is_settled = base.join(reference).map_or(true, |mut url| {
+            let is_settled = resolver.parse(reference).map_or(!is_too_long, |mut url| {
                 self.plan.scope.trim_query(&mut url);
                 let guess = (kind == LinkKind::Page).then(|| LinkKind::by_extension(url.path())).flatten();
                 let (kind, may_be_page) = (guess.unwrap_or(kind), guess.is_some());
@@ -219,8 +228,16 @@ impl<'a> Frontier<'a> {
             self.admit(task);
             return true;
         };
-        self.skipped.insert(id(url), skip);
+        self.skip(id(url), skip);
         skip != Skip::MaxQueue
+    }
+
+    fn skip(&mut self, id: u128, skip: Skip) {
+        if self.skipped.len() < MOST_REMEMBERED_LINKS || self.skipped.contains_key(&id) {
+            self.skipped.insert(id, skip);
+        } else {
+            *self.unlisted.entry(skip).or_default() += 1;
+        }
     }
 
     fn admit(&mut self, mut task: Task) {
@@ -229,8 +246,7 @@ impl<'a> Frontier<'a> {
             return;
         }
         if self.known() >= self.plan.max_visited {
-            self.skipped.insert(id, Skip::MaxVisited);
-            return;
+            return self.skip(id, Skip::MaxVisited);
         }
         self.seen.insert(id);
         self.skipped.remove(&id);

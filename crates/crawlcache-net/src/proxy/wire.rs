@@ -13,8 +13,8 @@ use crawlcache::{Head, Headers};
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 
-const LONGEST_HEAD: usize = 128 << 10;
-const MOST_HEADERS: usize = 256;
+use crate::transport::{LONGEST_HEAD, MOST_HEADERS};
+
 const HEAD_READ: usize = 4 << 10;
 /// A large body is written in pieces, so that the timeout is for a silence and not for the whole.
 const WRITE_PIECE: usize = 256 << 10;

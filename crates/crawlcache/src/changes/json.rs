@@ -9,6 +9,9 @@ use serde_json::value::RawValue;
 use super::noise::{is_of_visit, is_passing, is_token, target};
 
 const DEEPEST: usize = 64;
+const LARGEST: usize = 32 << 20;
+/// Indentation can make deep JSON sixty times as long.
+const LARGEST_NORMAL: usize = 4 * LARGEST;
 
 /// Where JSON comes from, which says how much of it is noise.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,14 +20,34 @@ pub(super) enum Origin {
     Page,
 }
 
-/// With sorted keys, a value on each line, and no noise. `None` unless it is JSON or JSON Lines.
+/// With sorted keys, a value on each line, and no noise. `None` unless it is JSON or JSON Lines,
+/// and within the limits.
 pub(super) fn normalise(text: &str, origin: Origin, ignored: &[String]) -> Option<String> {
+    if text.len() > LARGEST || is_too_deep(text) {
+        return None;
+    }
     let mut writer = Writer { normal: String::new(), origin, ignored };
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         writer.write(value.ok()?.get(), 0)?;
         writer.normal.push('\n');
     }
     Some(writer.normal)
+}
+
+/// Asked first, since each level is parsed once more than the one round it.
+fn is_too_deep(text: &str) -> bool {
+    let (mut depth, mut is_in_string, mut is_escaped) = (0_usize, false, false);
+    text.bytes().any(|byte| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b'[' | b'{' if !is_in_string => depth += 1,
+            b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > DEEPEST
+    })
 }
 
 /// A text of a page's data, less its noise if it is a link.
@@ -43,31 +66,30 @@ struct Writer<'a> {
 impl Writer<'_> {
     // Raw values, since a parsed number loses the end of a long id.
     fn write(&mut self, raw: &str, depth: usize) -> Option<()> {
-        let (brackets, mut members): (_, Vec<(Option<String>, &RawValue)>) = match raw.as_bytes().first()? {
-            _ if depth > DEEPEST => return None,
-            b'{' => {
-                let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
-                (['{', '}'], fields.into_iter().map(|(name, value)| (Some(name), value)).collect())
+        let (close, fields, items): (_, BTreeMap<String, &RawValue>, Vec<&RawValue>) =
+            match raw.as_bytes().first()? {
+                _ if self.normal.len() > LARGEST_NORMAL => return None,
+                b'{' => ('}', serde_json::from_str(raw).ok()?, Vec::new()),
+                b'[' => (']', BTreeMap::new(), serde_json::from_str(raw).ok()?),
+                _ => return self.normal.write_str(self.scalar(raw).as_deref().unwrap_or(raw)).ok(),
+            };
+        self.normal.push_str(&raw[..1]);
+        let opened_at = self.normal.len();
+        let named = fields.iter().map(|(name, value)| (Some(name), value));
+        for (name, value) in named.chain(items.iter().map(|item| (None, item))) {
+            if self.is_left_out(name, value.get()) {
+                continue;
             }
-            b'[' => {
-                let items: Vec<&RawValue> = serde_json::from_str(raw).ok()?;
-                (['[', ']'], items.into_iter().map(|item| (None, item)).collect())
-            }
-            _ => return self.normal.write_str(self.scalar(raw).as_deref().unwrap_or(raw)).ok(),
-        };
-        members.retain(|(name, value)| !self.is_left_out(name.as_ref(), value.get()));
-        self.normal.push(brackets[0]);
-        for (name, value) in &members {
             write!(self.normal, "\n{:1$}", "", 2 * depth + 2).ok()?;
             if let Some(name) = name {
                 write!(self.normal, "{}: ", serde_json::to_string(name).ok()?).ok()?;
             }
             self.write(value.get(), depth + 1)?;
         }
-        if !members.is_empty() {
+        if self.normal.len() > opened_at {
             write!(self.normal, "\n{:1$}", "", 2 * depth).ok()?;
         }
-        self.normal.write_char(brackets[1]).ok()
+        self.normal.write_char(close).ok()
     }
 
     fn is_left_out(&self, name: Option<&String>, raw: &str) -> bool {

@@ -1,6 +1,6 @@
 //! From the origin's answer to a stored entry.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use crawlcache_core::identity::note_exchange;
@@ -35,6 +35,8 @@ pub struct Fetch {
     /// The request went out in someone else's name than it was looked up in.
     is_misaddressed: bool,
     served: bool,
+    /// Counts a body that is too large, however often the door asks.
+    oversize: Once,
 }
 
 /// Whether a reply was stored.
@@ -79,6 +81,7 @@ impl Fetch {
             changes_state: None,
             is_misaddressed: false,
             served: false,
+            oversize: Once::new(),
         })
     }
 
@@ -175,7 +178,14 @@ impl Fetch {
 
     /// Whether a reply with this head could be stored, given how much of its body has arrived.
     pub fn wants(&self, head: &Head, received: usize) -> bool {
-        received as u64 <= self.cache.settings().policy.max_body && self.admit_head(head).is_ok()
+        let promised = head.headers.text("content-length").filter(|_| self.request.method != "HEAD");
+        let size = promised.and_then(|length| length.parse().ok()).unwrap_or(0).max(received as u64);
+        let (is_admitted, fits) =
+            (self.admit_head(head).is_ok(), size <= self.cache.settings().policy.max_body);
+        if is_admitted && !fits {
+            self.oversize.call_once(|| self.cache.engine.count("refused", Refusal::TooLarge.name(), 1));
+        }
+        is_admitted && fits
     }
 
     /// Offers the whole reply. Decoding and judging it happen on the writer thread, unless the
