@@ -150,7 +150,7 @@ def warc_of(*blocks):
 
 @functools.cache
 def bombs():
-    """File names, and small contents that would take 300 MB of memory."""
+    """File names, and small contents that would take 300 MB of memory, or a minute."""
     flood = gzip.compress(b"a" * 1_000_000) * 300
     pairs = b",".join([b'{"name":"a","value":"b"}'] * 2_500_000)
     head = b"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: http://site.test/\r\n"
@@ -158,6 +158,7 @@ def bombs():
         "header.warc": gzip.compress(head) + flood,
         "block.warc": gzip.compress(head + b"Content-Length: 300000000\r\n\r\n") + flood,
         "body.warc": warc_of(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + flood),
+        "url.warc": warc_of(b"HTTP/1.1 200 OK\r\n\r\npage").replace(b"/0", b"/?" + b"token=abcdef&" * 70_000),
         "line.jsonl": gzip.compress(b'{"url": "') + flood,
         "values.har": gzip.compress(b'{"log": {"entries": [{"response": {"headers": [' + pairs + b"]}}]}}"),
         "entry.har": gzip.compress(b'{"log": {"entries": [{"url": "') + flood,
@@ -165,9 +166,9 @@ def bombs():
     }
 
 
-def test_the_largest_bodies_fit_in_200_megabytes(tmp_path):
+def test_large_bodies_are_imported_one_at_a_time(tmp_path):
     head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
-    blocks = [head + gzip.compress(random.Random(seed).randbytes(33_000_000), 0) for seed in range(3)]
+    blocks = [head + gzip.compress(random.Random(seed).randbytes(35_000_000), 0) for seed in range(3)]
     (tmp_path / "large.warc").write_bytes(warc_of(*blocks))
     report, peak = import_measured(tmp_path, tmp_path / "large.warc")
     assert report["imported"] == 3 and peak < 200
@@ -193,5 +194,5 @@ def test_memory_stays_bounded(tmp_path):
     nested = b"\x80\x04" + b"]" * 500_000 + b"a" * 499_999 + b"."
     write_dumb(tmp_path / "shop.db", {page["url"]: pickle.dumps(page, 4), "http://site.test/2": nested})
 
-    report, peak = import_measured(tmp_path, tmp_path, tmp_path / "line.jsonl")
+    report, peak = import_measured(tmp_path, tmp_path, tmp_path / "line.jsonl", "--max-body-size=32MiB")
     assert sum(skipped(report).values()) == len(bombs()) + 2 and peak < 200

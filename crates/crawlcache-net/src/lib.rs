@@ -31,7 +31,7 @@ use async_cache::AsyncCache;
 pub use fetch::{FetchError, Fetched, Fetcher};
 pub use llm::Llm;
 pub use oversize::Oversize;
-pub use profile::{Device, Profile};
+pub use profile::{Device, Profile, parse_header_lines};
 pub use transport::{Resolve, Transport};
 
 #[cfg(all(doctest, feature = "middleware"))]

@@ -83,23 +83,18 @@ impl Profile {
 
     /// Sets a header, in place of any of that name.
     pub fn set_header(&mut self, name: &str, value: &str) -> Result<(), Invalid> {
+        check_header(name, value)?;
         self.headers.remove(name);
-        self.add_header(name, value)
+        self.headers.push(name, value);
+        Ok(())
     }
 
     /// Adds `Name: value` lines. They replace our own headers of those names.
     pub fn add_header_lines(&mut self, lines: &[String]) -> Result<(), Invalid> {
-        let mut pairs = Vec::new();
-        for line in lines {
-            // The value may be a secret, so the message shows the first word alone.
-            let first_word = line.split([' ', '=']).next().unwrap_or_default();
-            pairs.push(
-                line.split_once(':')
-                    .ok_or_else(|| Invalid::new("header", first_word, "write it as 'Name: value'"))?,
-            );
-        }
-        pairs.iter().for_each(|(name, _)| self.headers.remove(name.trim()));
-        pairs.iter().try_for_each(|(name, value)| self.add_header(name.trim(), value.trim()))
+        let added = parse_header_lines(lines)?;
+        self.headers.retain(|name, _| added.iter().all(|(other, _)| !other.eq_ignore_ascii_case(name)));
+        added.iter().for_each(|(name, value)| self.headers.push(name, value));
+        Ok(())
     }
 
     /// Sets `user:password` as Basic credentials.
@@ -137,15 +132,27 @@ impl Profile {
             && url.port() == self.start.port()
             && (url.scheme() == self.start.scheme() || url.scheme() == "https")
     }
+}
 
-    fn add_header(&mut self, name: &str, value: &str) -> Result<(), Invalid> {
-        HeaderName::from_bytes(name.as_bytes())
-            .map_err(|_| Invalid::new("header", name, "that is not a header name"))?;
-        HeaderValue::from_bytes(value.as_bytes())
-            .map_err(|_| Invalid::new("header", name, "its value has a control character"))?;
-        self.headers.push(name, value);
-        Ok(())
-    }
+/// Parses `Name: value` lines, as users type them.
+pub fn parse_header_lines(lines: &[String]) -> Result<Headers, Invalid> {
+    let pairs = lines.iter().map(|line| {
+        // The value may be a secret, so the message shows the first word alone.
+        let first_word = line.split([' ', '=']).next().unwrap_or_default();
+        let (name, value) = line
+            .split_once(':')
+            .ok_or_else(|| Invalid::new("header", first_word, "write it as 'Name: value'"))?;
+        check_header(name.trim(), value.trim()).map(|()| (name.trim(), value.trim()))
+    });
+    pairs.collect()
+}
+
+fn check_header(name: &str, value: &str) -> Result<(), Invalid> {
+    let invalid = |why| Invalid::new("header", name, why);
+    HeaderName::from_bytes(name.as_bytes()).map_err(|_| invalid("that is not a header name"))?;
+    HeaderValue::from_bytes(value.as_bytes())
+        .map(drop)
+        .map_err(|_| invalid("its value has a control character"))
 }
 
 fn basic(credentials: &str) -> String {

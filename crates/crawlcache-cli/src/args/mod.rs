@@ -13,6 +13,7 @@ mod text_file;
 mod transfer;
 
 use std::ffi::OsStr;
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use clap::builder::TypedValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -142,8 +143,8 @@ pub(crate) struct ShowArgs {
 #[derive(Args)]
 pub(crate) struct UiArgs {
     /// A port, or a loopback address and port
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8081", value_parser = checked(proxy::parse_address))]
-    pub(crate) listen: std::net::SocketAddr,
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8081", value_parser = checked(parse_address))]
+    pub(crate) listen: SocketAddr,
 }
 
 #[derive(Args)]
@@ -164,6 +165,13 @@ pub(crate) struct GcArgs {
     pub(crate) freshness: cache::FreshnessArgs,
     #[command(flatten)]
     pub(crate) storage: StorageArgs,
+}
+
+/// Where a server listens: `host:port`, or a port on loopback.
+fn parse_address(text: &str) -> Result<SocketAddr, Invalid> {
+    let whole = if text.parse::<u16>().is_ok() { format!("127.0.0.1:{text}") } else { text.into() };
+    let address = whole.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or_else(|| Invalid::new("address", text, "use host:port, such as 127.0.0.1:8080"))
 }
 
 /// A value parser whose error does not repeat the raw value, which may hold a password.

@@ -1,6 +1,6 @@
 //! The flags of `proxy`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crawlcache_net::proxy::Options;
 
 use super::cache::MethodArgs;
 use super::request::TransportArgs;
-use super::{PolicyArgs, StorageArgs, checked};
+use super::{PolicyArgs, StorageArgs, checked, parse_address};
 
 #[derive(Args)]
 pub(crate) struct ProxyArgs {
@@ -39,12 +39,6 @@ pub(crate) struct ProxyArgs {
     policy: PolicyArgs,
     #[command(flatten)]
     storage: StorageArgs,
-}
-
-pub(super) fn parse_address(text: &str) -> Result<SocketAddr, Invalid> {
-    let whole = if text.parse::<u16>().is_ok() { format!("127.0.0.1:{text}") } else { text.into() };
-    let address = whole.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    address.ok_or_else(|| Invalid::new("address", text, "use host:port, such as 127.0.0.1:8080"))
 }
 
 /// A URL or a port would match nothing, and the host would be decrypted after all.

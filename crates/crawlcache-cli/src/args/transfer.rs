@@ -6,6 +6,7 @@ use clap::Args;
 use crawlcache::transfer::{Archive, Identity, ImportOptions};
 use crawlcache::{Invalid, KeyRules, Policy, Settings};
 use crawlcache_core::units::parse_size;
+use crawlcache_net::parse_header_lines;
 
 use super::{FilterArgs, KeyArgs, StorageArgs, checked};
 
@@ -21,23 +22,18 @@ pub(crate) struct ImportArgs {
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "GET,HEAD")]
     methods: Vec<String>,
     /// A header that the requests had, where the source does not hold them, as 'Name: value' (repeatable)
-    #[arg(long, value_name = "LINE", value_parser = checked(parse_header))]
-    header: Vec<(String, String)>,
+    #[arg(long, value_name = "LINE")]
+    header: Vec<String>,
     /// The scheme of SiteOne's entries [default: https on port 443, else http]
     #[arg(long, value_parser = ["http", "https"])]
     scheme: Option<String>,
     /// A larger body, once decoded, is skipped
-    #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = checked(parse_size))]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = checked(parse_size))]
     max_body_size: u64,
     #[command(flatten)]
     key: KeyArgs,
     #[command(flatten)]
     storage: StorageArgs,
-}
-
-fn parse_header(line: &str) -> Result<(String, String), Invalid> {
-    let wrong = || Invalid::new("header", "…", "write it as 'Name: value'");
-    line.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into())).ok_or_else(wrong)
 }
 
 impl ImportArgs {
@@ -48,15 +44,15 @@ impl ImportArgs {
         self.storage.apply(Settings { policy, key, ..Settings::default() })
     }
 
-    pub(crate) fn options(&self) -> ImportOptions {
+    pub(crate) fn options(&self) -> Result<ImportOptions, Invalid> {
         let identity = self.key.rules().identity.filter(|name| !name.is_empty()).map(|name| {
             if name.eq_ignore_ascii_case("anonymous") { Identity::Anonymous } else { Identity::Named(name) }
         });
-        ImportOptions {
+        Ok(ImportOptions {
             identity,
-            headers: self.header.iter().cloned().collect(),
+            headers: parse_header_lines(&self.header)?,
             scheme: self.scheme.clone(),
-        }
+        })
     }
 }
 

@@ -12,6 +12,7 @@ pub(crate) mod list;
 pub(crate) mod proxy;
 pub(crate) mod render;
 pub(crate) mod selectors;
+mod server;
 pub(crate) mod stats;
 pub(crate) mod transfer;
 pub(crate) mod ui;

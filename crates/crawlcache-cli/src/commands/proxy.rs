@@ -6,6 +6,7 @@ use crawlcache_core::units::show_size;
 use crawlcache_net::proxy::{Authority, MOST_CONNECTIONS, Proxy};
 use serde_json::json;
 
+use super::server::run_until_stopped;
 use crate::args::{Common, ProxyArgs};
 use crate::{exit, terminal};
 
@@ -23,20 +24,16 @@ pub(crate) fn run(common: &Common, args: &ProxyArgs, out: &mut dyn Write) -> any
     if let Some(workers) = args.workers {
         runtime.worker_threads(workers.get());
     }
-    let runtime = runtime.enable_all().build()?;
-    runtime.block_on(async {
+    run_until_stopped(runtime.enable_all().build()?, async {
         let (listen, has_password) = (options.listen, options.password.is_some());
-        let stopped = stop_signal()?;
         let proxy = Proxy::bind(cache.clone(), authority, options)
             .await
             .with_context(|| format!("cannot listen on {listen}"))?;
         announce(common, proxy.address()?, has_password, proxy.authority(), out)?;
         out.flush()?;
         tokio::spawn(proxy.run());
-        stopped.await;
-        anyhow::Ok(())
+        Ok(())
     })?;
-    runtime.shutdown_background();
     cache.close();
     let counts = cache.counts();
     let [hits, revalidations, stale, misses] =
@@ -46,22 +43,6 @@ pub(crate) fn run(common: &Common, args: &ProxyArgs, out: &mut dyn Write) -> any
         "hits {hits}, revalidations {revalidations}, stale {stale}, misses {misses}; saved {saved}"
     ));
     Ok(exit::FINE)
-}
-
-/// Listens from now on, so that a signal right after the announcement still ends in a commit.
-#[cfg(unix)]
-pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    })
-}
-
-#[cfg(windows)]
-pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
 }
 
 fn announce(

@@ -15,7 +15,7 @@ const ASK_FOR_IDENTITY: &str =
     "add --identity anonymous if nobody was logged in, or --identity NAME to keep the pages for that user";
 
 pub(crate) fn import(common: &Common, args: &ImportArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
-    let options = args.options();
+    let options = args.options()?;
     let sources = args.paths.iter().map(|path| find(path)).collect::<Result<Vec<_>, _>>()?.concat();
     if let Some(Source { format, path }) = sources.iter().find(|source| !source.format.holds_requests())
         && options.identity.is_none()

@@ -6,6 +6,7 @@ use crawlcache_net::ui::{Secret, serve};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use super::server::run_until_stopped;
 use crate::args::{Common, UiArgs};
 use crate::{exit, terminal};
 
@@ -17,9 +18,7 @@ pub(crate) fn run(common: &Common, args: &UiArgs, out: &mut dyn Write) -> anyhow
         return Err(Invalid::new("address", &listen.to_string(), why).into());
     }
     let cache = common.open_existing(Settings::default(), None)?;
-    let runtime = super::runtime()?;
-    runtime.block_on(async {
-        let stopped = super::proxy::stop_signal()?;
+    run_until_stopped(super::runtime()?, async {
         let listener =
             TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
         let secret = Secret::random();
@@ -32,9 +31,7 @@ pub(crate) fn run(common: &Common, args: &UiArgs, out: &mut dyn Write) -> anyhow
         }
         out.flush()?;
         tokio::spawn(serve(cache.clone(), listener, secret));
-        stopped.await;
-        anyhow::Ok(())
+        Ok(())
     })?;
-    runtime.shutdown_background();
     Ok(exit::FINE)
 }

@@ -208,7 +208,8 @@ fn a_short_signature_is_masked_and_a_numeric_id_is_not() {
 fn a_url_full_of_passwords_takes_few_slow_hashes() {
     let address = |last: &str| {
         let query: String = (0..200).map(|number| format!("{number}_pw={number}&")).collect();
-        Keyer::default().address(&Request::get(&format!("https://example.com/?{query}last_pw={last}")).unwrap())
+        Keyer::default()
+            .address(&Request::get(&format!("https://example.com/?{query}last_pw={last}")).unwrap())
     };
     let hashes: std::collections::HashSet<_> =
         address("a").parts.into_iter().map(|part| part.value).collect();

@@ -9,6 +9,9 @@ use url::Url;
 use super::provenance::Provenance;
 use super::report::{Fault, Skip, damaged};
 
+/// As in the proxy.
+const LONGEST_URL: usize = 128 << 10;
+
 /// How much a source shows of who was asking.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Evidence {
@@ -48,6 +51,8 @@ impl Capture {
         let url = Url::parse(url).map_err(|error| damaged(format!("its URL is invalid ({error})")))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Skip::NotHttp.because(format!("its scheme is {}", url.scheme())));
+        } else if url.as_str().len() > LONGEST_URL {
+            return Err(damaged("its URL is over 128 KiB"));
         } else if !super::wire::is_token(method.as_bytes()) {
             return Err(damaged("its method is invalid"));
         }

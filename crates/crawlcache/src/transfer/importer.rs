@@ -13,7 +13,8 @@ use super::capture::{Capture, Evidence, Scope};
 use super::provenance::assign;
 use super::report::{Fault, Report, Skip, damaged};
 use super::target::Target;
-use super::{Identity, ImportOptions, Source, wire};
+use super::warc::Revisits;
+use super::{Format, Identity, ImportOptions, Source, wire};
 use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Cache, Error, Location, Lookup, Settings, lock};
@@ -30,6 +31,8 @@ impl Cache {
     /// What is wrong with a source goes into the report; only a fault of this cache is an error.
     pub fn import(&self, sources: &[Source], options: &ImportOptions) -> Result<Report, Error> {
         let mut importer = Importer::new(self, options)?;
+        let archives = sources.iter().filter(|source| source.format == Format::Warc);
+        importer.revisits = Revisits::new(archives.map(|it| it.path.clone()).collect(), importer.limit());
         for source in sources {
             importer.jar = Jar::own();
             source.read(&mut importer)?;
@@ -44,6 +47,7 @@ type Taken = Result<bool, Fault>;
 pub(super) struct Importer<'a> {
     pub(super) options: &'a ImportOptions,
     pub(super) report: Report,
+    pub(super) revisits: Revisits,
     /// The user's.
     policy: Policy,
     player: Cache,
@@ -81,6 +85,7 @@ impl<'a> Importer<'a> {
         Ok(Self {
             options,
             report: Report::default(),
+            revisits: Revisits::default(),
             policy: Policy { mode: Mode::Replay, ..own.policy.clone() },
             spider_player: Cache::over(Location::Memory, Box::new(target.clone()), settings.clone()),
             player: Cache::over(Location::Memory, Box::new(target.clone()), settings),

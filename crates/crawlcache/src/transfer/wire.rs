@@ -70,6 +70,26 @@ pub(super) fn body_start(block: &[u8]) -> Option<usize> {
 
 impl Message {
     pub(super) fn parse(mut block: Vec<u8>) -> Result<Self, Fault> {
+        let (message, start) = Self::begin(&block)?;
+        // Some writers take the chunks apart and keep the header.
+        if message.headers.list("transfer-encoding").any(|coding| coding.eq_ignore_ascii_case(b"chunked"))
+            && chunk_at(&block, start).is_some()
+        {
+            let cut = || Skip::Refused(Refusal::CutShort).because("its last chunk is missing");
+            let end = join_chunks(&mut block, start).ok_or_else(cut)?;
+            block.truncate(end);
+        }
+        Ok(Self { size: block.capacity(), body: Bytes::from(block).slice(start..), ..message })
+    }
+
+    /// For a block that is cut after its head, or later.
+    pub(super) fn parse_head(mut block: Vec<u8>) -> Result<Self, Fault> {
+        block.extend(b"\r\n");
+        Ok(Self::begin(&block)?.0)
+    }
+
+    /// The message without its body, and where that begins.
+    fn begin(block: &[u8]) -> Result<(Self, usize), Fault> {
         let mut first = 0;
         let start = loop {
             let end =
@@ -83,15 +103,7 @@ impl Message {
         let head = &block[first..start];
         let (line, rest) = head.split_at(memchr(b'\n', head).unwrap_or_default());
         let (first_line, headers) = (Bytes::copy_from_slice(line.trim_ascii()), parse_headers(rest));
-        // Some writers take the chunks apart and keep the header.
-        if headers.list("transfer-encoding").any(|coding| coding.eq_ignore_ascii_case(b"chunked"))
-            && chunk_at(&block, start).is_some()
-        {
-            let cut = || Skip::Refused(Refusal::CutShort).because("its last chunk is missing");
-            let end = join_chunks(&mut block, start).ok_or_else(cut)?;
-            block.truncate(end);
-        }
-        Ok(Self { first_line, headers, size: block.capacity(), body: Bytes::from(block).slice(start..) })
+        Ok((Self { first_line, headers, size: head.len(), body: Bytes::new() }, start))
     }
 
     fn words(&self) -> impl Iterator<Item = &[u8]> {

@@ -69,7 +69,19 @@ pub(in crate::transfer) fn read(path: &Path, importer: &mut Importer<'_>) -> Res
         {
             importer.take(place(number), Err(Skip::UnknownRequest.because("its request record is lost")))
         }
-        Some(response) => importer.take(place(number), capture(request, response)),
+        Some(mut response) => {
+            let reply = match response.message.take() {
+                Some(Err(fault)) => Err(fault),
+                Some(Ok(_)) if response.is("response") && response.is_partial() => {
+                    Err(Skip::Refused(Refusal::CutShort).because("the archive holds only part of it"))
+                }
+                Some(Ok(message)) if response.is("response") => {
+                    message.head().map(|head| Reply::new(head, message.body))
+                }
+                message => importer.revisits.reply(&Record { message, fields: response.fields.clone() })?,
+            };
+            importer.take(place(number), reply.and_then(|reply| capture(request, &response, reply)))
+        }
     };
     let mut waiting: VecDeque<Pair> = VecDeque::new();
     for (number, record) in (1..).zip(records) {
@@ -100,17 +112,12 @@ pub(in crate::transfer) fn read(path: &Path, importer: &mut Importer<'_>) -> Res
     waiting.into_iter().try_for_each(|pair| hand_over(pair, importer))
 }
 
-fn capture(request: Option<Record>, mut response: Record) -> Result<Capture, Fault> {
-    let message = response.message.take();
-    let message = message.ok_or_else(|| Skip::NoBody.because("it only refers to an earlier capture"))??;
+fn capture(request: Option<Record>, response: &Record, reply: Reply) -> Result<Capture, Fault> {
     let fields = &response.fields;
-    if fields.get("warc-truncated").or(fields.get("warc-segment-number")).is_some() {
-        return Err(Skip::Refused(Refusal::CutShort).because("the archive holds only part of it"));
-    }
     let request = request.and_then(|request| request.message).transpose()?;
     let method = request.as_ref().map_or("GET".into(), |request| request.method());
     let time = time_of_date(fields.text("warc-date").unwrap_or_default())?;
-    let mut capture = Capture::new(&method, response.url(), Reply::new(message.head()?, message.body), time)?;
+    let mut capture = Capture::new(&method, response.url(), reply, time)?;
     capture.provenance = fields.get(PROVENANCE).map(serde_json::from_slice).transpose().map_err(damaged)?;
     if let Some(request) = request {
         // Our request records show no credentials, so they say nothing without the provenance.

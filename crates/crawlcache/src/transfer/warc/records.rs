@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use crawlcache_core::Headers;
+use crawlcache_core::{Head, Headers};
 use data_encoding::{BASE32_NOPAD, HEXLOWER_PERMISSIVE};
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
@@ -17,7 +17,7 @@ const END: &[u8] = b"\r\n\r\n";
 
 pub(super) struct Record {
     pub(super) fields: Headers,
-    /// Only requests and responses of HTTP have one.
+    /// Only requests, responses and revisits of HTTP have one.
     pub(super) message: Option<Result<Message, Fault>>,
 }
 
@@ -26,9 +26,22 @@ impl Record {
         self.fields.text("warc-type").is_some_and(|own| own.eq_ignore_ascii_case(kind))
     }
 
-    /// WARC 1.0's grammar puts it in angle brackets, and so does wget.
+    /// WARC 1.0's grammar puts every URI in angle brackets, and so does wget.
+    pub(super) fn uri(&self, field: &str) -> Option<&str> {
+        Some(self.fields.text(field)?.trim_matches(['<', '>']))
+    }
+
     pub(super) fn url(&self) -> &str {
-        self.fields.text("warc-target-uri").unwrap_or_default().trim_matches(['<', '>'])
+        self.uri("warc-target-uri").unwrap_or_default()
+    }
+
+    pub(super) fn is_partial(&self) -> bool {
+        self.fields.get("warc-truncated").or(self.fields.get("warc-segment-number")).is_some()
+    }
+
+    /// That of its reply, if it has one that can be read.
+    pub(super) fn head(&self) -> Option<Head> {
+        self.message.as_ref()?.as_ref().ok()?.head().ok()
     }
 
     pub(super) fn is_http(&self) -> bool {
@@ -120,9 +133,9 @@ impl Records {
             self.input.rewind(start)?;
         }
         let (mut record, block) = frame?;
-        if has_message(&record) {
-            record.message =
-                Some(block.ok_or_else(too_large).and_then(|block| checked(&record.fields, block)));
+        // A revisit need not have a block.
+        if has_message(&record) && !(record.is("revisit") && block.as_ref().is_some_and(Vec::is_empty)) {
+            record.message = Some(block.ok_or_else(too_large).and_then(|block| checked(&record, block)));
         }
         Ok(Some(record))
     }
@@ -139,13 +152,20 @@ impl Iterator for Records {
 }
 
 fn has_message(record: &Record) -> bool {
-    record.is_http() && (record.is("request") || record.is("response"))
+    record.is_http() && ["request", "response", "revisit"].iter().any(|kind| record.is(kind))
 }
 
-fn checked(fields: &Headers, block: Vec<u8>) -> Result<Message, Fault> {
+fn checked(record: &Record, block: Vec<u8>) -> Result<Message, Fault> {
+    let (fields, is_revisit) = (&record.fields, record.is("revisit"));
     let mismatch = || damaged("it does not match its digest");
-    if let Some(fits) = fits(fields.text("warc-block-digest"), &block) {
-        return if fits { Message::parse(block) } else { Err(mismatch()) };
+    let parse = if is_revisit { Message::parse_head } else { Message::parse };
+    // wget gives a revisit the digest of an empty block.
+    let digest =
+        fields.text("warc-block-digest").filter(|it| !is_revisit || fits(Some(it), b"") != Some(true));
+    match fits(digest, &block) {
+        Some(false) => return Err(mismatch()),
+        None if !is_revisit => {}
+        _ => return parse(block),
     }
     // Writers differ over whether a payload includes its chunks.
     let digest = fields.text("warc-payload-digest");
