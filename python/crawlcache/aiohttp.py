@@ -16,6 +16,7 @@ from . import errors
 from ._native import Fetch, Hit
 from .cache import as_cache
 from .door import Door, amend, mark
+from .senders import sender
 from .threads import in_thread
 
 if TYPE_CHECKING:
@@ -42,7 +43,12 @@ def middleware(cache: CacheLike = None) -> aiohttp.ClientMiddlewareType:
         jar = request.session.cookie_jar
         door = doors.get(jar) or doors.setdefault(jar, Door(opened, OfflineMiss))
         body = await _read_ahead(request.body) if request.body else b""
-        described = (request.method, str(request.url), request.headers.items(), body, None)
+        control = None
+        if handler.__name__ != "_connect_and_send_request":
+            control = sender(
+                *(each for each in request.session._middlewares or () if each is not through_cache)
+            )
+        described = (request.method, str(request.url), request.headers.items(), body, control)
         step = await door.lookup_async(described, asyncio.sleep, in_thread)
         if isinstance(step, Hit):
             return _replay(step, request)

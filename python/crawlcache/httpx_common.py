@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ._native import Fetch, Hit
 from .door import Door, amend, certificate_header, mark
+from .senders import OTHER_URL, sender
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator
@@ -51,6 +52,27 @@ class AsyncRecording(Recording):
         await self._stream.aclose()
 
 
+class Watch:
+    """Learns what was sent from httpcore's trace, which also sees a copy that an inner transport has made."""
+
+    def __init__(self, request: Any) -> None:
+        self._url, self._own_trace, self._on_wire = request.url, request.extensions.get("trace"), None
+
+    def trace(self, event: str, details: dict[str, Any]) -> Any:
+        if event.endswith("send_request_headers.started"):
+            self._on_wire = details["request"]
+        return self._own_trace and self._own_trace(event, details)
+
+    async def trace_async(self, event: str, details: dict[str, Any]) -> None:
+        if tracing := self.trace(event, details):
+            await tracing
+
+    def headers(self, sent: Any) -> list[Any]:
+        wire: Any = self._on_wire
+        is_same_url = sent.url == self._url and (not wire or wire.url.target.endswith(self._url.raw_path))
+        return [*(wire.headers if wire else sent.headers.raw), *([] if is_same_url else [OTHER_URL])]
+
+
 class Transport:
     _library: Any
     _recording: ClassVar[type[Recording]]
@@ -61,6 +83,7 @@ class Transport:
     def __init__(self, cache: CacheLike | Door = None, transport: Any = None) -> None:
         self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss)
         self._transport = transport or self._default_transport()
+        self._is_stock = type(self._transport) is self._default_transport
         self._certificate: list[tuple[str, str]] = []
 
     def _has_small_form(self, request: Any) -> bool:
@@ -75,21 +98,25 @@ class Transport:
         if "target" in request.extensions:
             # It is sent in place of the URL's path.
             control = {**(control or {}), "bypass": True}
+        if not self._is_stock:
+            control = {**(control or {}), **sender(self._transport)}
         return request.method, str(request.url), request.headers.raw + self._certificate, body, control
 
-    def _amended(self, request: Any, fetch: Fetch) -> Any:
-        if not (amendments := fetch.amendments):
+    def _amended(self, request: Any, fetch: Fetch, trace: Any) -> Any:
+        amendments = fetch.amendments
+        if self._is_stock and not amendments:
             return request
         headers = request.headers.copy()
         amend(headers, amendments)
-        return self._library.Request(
-            request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
-        )
+        sent = object.__new__(type(request))
+        vars(sent).update(vars(request), headers=headers, extensions={**request.extensions, "trace": trace})
+        return sent
 
-    def _answered(self, fetch: Fetch, sent: Any, response: Any) -> Hit | None:
+    def _answered(self, fetch: Fetch, sent: list[Any], response: Any) -> Hit | None:
         reason, headers = response.extensions.get("reason_phrase"), response.headers.raw
-        sent_headers = sent.headers.raw + self._certificate
-        hit = fetch.answered(response.status_code, reason, response.http_version, headers, sent_headers)
+        hit = fetch.answered(
+            response.status_code, reason, response.http_version, headers, sent + self._certificate
+        )
         mark(response, fetch)
         if hasattr(response, "_content"):
             fetch.finish(response.content, len(response.content))
@@ -122,12 +149,13 @@ class SyncTransport(Transport):
         step = self._door.lookup(self._describe(request))
         if isinstance(step, Hit):
             return self._replay(step)
+        watch = Watch(request)
         try:
-            sent = self._amended(request, step)
+            sent = self._amended(request, step, watch.trace)
             response = self._transport.handle_request(sent)
         except BaseException as error:
             return self._stale(step, error)
-        if (hit := self._answered(step, sent, response)) is None:
+        if (hit := self._answered(step, watch.headers(sent), response)) is None:
             return response
         if response.status_code == 304:
             response.read()
@@ -146,12 +174,13 @@ class AsyncTransport(Transport):
         step = await self._door.lookup_async(self._describe(request), _sleep, _in_thread)
         if isinstance(step, Hit):
             return self._replay(step)
+        watch = Watch(request)
         try:
-            sent = self._amended(request, step)
+            sent = self._amended(request, step, watch.trace_async)
             response = await self._transport.handle_async_request(sent)
         except BaseException as error:
             return self._stale(step, error)
-        if (hit := self._answered(step, sent, response)) is None:
+        if (hit := self._answered(step, watch.headers(sent), response)) is None:
             return response
         if response.status_code == 304:
             await response.aread()

@@ -108,16 +108,6 @@ def test_an_httpx_hit_ends_as_a_miss_does(tmp_path, origin):
         unread.read()
 
 
-def test_credentials_added_behind_the_cache_are_not_stored_as_anonymous(tmp_path, origin):
-    class Signing(requests.adapters.HTTPAdapter):
-        def add_headers(self, request, **kwargs):
-            request.headers["Authorization"] = "Bearer ann"
-
-    session = requests.Session()
-    session.mount("http://", crawlcache.requests.CacheAdapter(tmp_path, Signing()))
-    assert [session.get(origin()).from_cache for _ in range(2)] == [False, False]
-
-
 def test_requests_notices_a_change_of_proxy_variables(tmp_path, origin, monkeypatch):
     session = CachedSession(tmp_path)
     assert session.get(origin("/a")).text == "GET /a"

@@ -7,6 +7,7 @@ import threading
 import clients
 import pytest
 from origin import Answer, redirect
+from other_doors import Proxied
 from shop import PASSWORD, Shop, follow_link, log_in
 
 import crawlcache
@@ -201,6 +202,96 @@ def test_a_search_that_redirects_leaves_the_crawl_anonymous(door, origin, action
         client.get(origin())
         assert all(word in client.post(origin(action), f"q={word}").text for word in words)
     assert origin.take() == []
+
+
+JSON, FORM = "application/json", "application/x-www-form-urlencoded"
+# The method, target, type and body of a request that sets no cookie and is answered with a plain 200.
+WRITES = {
+    "PUT": ("PUT", "/api/7", JSON, '{"a": "USER"}'),
+    "DELETE": ("DELETE", "/api/USER", JSON, ""),
+    "a verb in the path": ("POST", "/api/saveItem", JSON, '{"a": "USER"}'),
+    "an action": ("POST", "/api", FORM, "action=add_item&a=USER"),
+    "a mutation": ("POST", "/api", JSON, '{"query": "mutation { USER }"}'),
+    "a preference": ("POST", "/api", JSON, '{"language": "USER"}'),
+    "no sign": ("POST", "/api", JSON, '{"a": "USER"}'),
+}
+
+
+def site_with_state():
+    states = {}
+
+    def answer(seen):
+        session = seen.cookies.get("sid") or secrets.token_hex(16)
+        if seen.method != "GET":
+            states[session] = "ann" if "ann" in f"{seen.target} {seen.body}" else "bob"
+        headers = [] if seen.cookies else [("Set-Cookie", f"sid={session}; Path=/")]
+        return Answer(f"for {states.get(session)}", headers=headers)
+
+    return answer
+
+
+@pytest.mark.doors([clients.Requests, clients.ScrapyStorage, Proxied])
+@pytest.mark.parametrize("way", WRITES)
+def test_what_a_request_leaves_in_its_session_is_one_visitors_alone(door, origin, way):
+    method, target, kind, body = WRITES[way]
+    if (way, door.kind) == ("no sign", clients.ScrapyStorage):
+        # Where POSTs are replayed, this one is what a search looks like.
+        body = body.replace('"a"', '"op": "set", "a"')
+    origin.answer = site_with_state()
+    ann, bob = visitors(door, origin)
+    assert bob.get(origin("/me")).text == "for None"
+    for user, client in [("ann", ann), ("bob", bob)]:
+        assert client.get(origin(f"/before/{user}")).text == "for None"
+        url, filled = origin(target.replace("USER", user)), body.replace("USER", user).encode()
+        client.request(method, url, {"Content-Type": kind}, filled)
+        door.flush()
+    assert [client.get(origin("/me")).text for client in (ann, bob, door())] == [
+        "for ann",
+        "for bob",
+        "for None",
+    ]
+
+
+@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
+@pytest.mark.parametrize(
+    ("methods", "body"), [(["GET"], "q=WORD"), (["GET"], "pageNo=WORD"), (["GET", "POST"], "a=WORD")]
+)
+def test_a_post_that_only_asks_leaves_the_crawl_anonymous(door, origin, methods, body):
+    origin.answer = Shop()
+    for words in (["1", "2"], ["2", "1"]):
+        client = door(methods=methods)
+        origin.take()
+        client.get(origin())
+        for word in words:
+            client.post(origin("/api"), body.replace("WORD", word))
+            client.get(origin(f"/item/{word}"))
+    assert origin.take() == ([] if "POST" in methods else ["POST /api"] * 2)
+
+
+@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
+def test_a_form_with_a_token_still_works_in_the_next_run(door, origin):
+    def answer(seen):
+        session = seen.cookies.get("sid") or secrets.token_hex(16)
+        if seen.method == "POST":
+            return "accepted" if seen.fields["csrf"] == session[::-1] else "refused"
+        return Answer(session[::-1], headers=[("Set-Cookie", f"sid={session}")])
+
+    origin.answer = answer
+    for _ in range(3):
+        client = door()
+        assert client.post(origin("/api"), f"a=1&csrf={client.get(origin()).text}").text == "accepted"
+
+
+@pytest.mark.doors([clients.Requests, Proxied])
+@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+def test_a_page_that_was_edited_is_fetched_again(door, origin, method):
+    origin.script("old", "done", "new")
+    client, user = door(), {"Authorization": "Bearer ann"}
+    assert [client.request(each, origin(), user).text for each in ["GET", method, "GET"]] == [
+        "old",
+        "done",
+        "new",
+    ]
 
 
 def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):

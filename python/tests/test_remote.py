@@ -275,3 +275,15 @@ def test_a_wrong_password_is_an_error_that_hides_it(store):
         crawlcache.Cache(wrong)
     _, error = (process := command("ls", "--cache", wrong)).communicate()
     assert process.returncode == 101 and "refused the password" in error and "hunter" not in error
+
+
+def test_scrapys_log_shows_no_password(store, origin, tmp_path):
+    settings = {
+        "ADDONS": {"crawlcache.scrapy.Addon": 100},
+        "HTTPCACHE_DIR": store.location,
+        "LOG_LEVEL": "DEBUG",
+    }
+    line = [sys.executable, Path(__file__).parent / "spider.py", origin(), json.dumps(settings)]
+    log = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60).stderr
+    assert "hunter2" in store.location and "Overridden settings" in log and "hunter2" not in log
+    assert crawlcache.Cache(store.location).get(origin()).text == "GET /"

@@ -59,6 +59,8 @@ crate::named_enum! {
         Rule = "rule",
         /// The request is a login or its form, which the site has to see.
         Login = "login",
+        /// Code that runs after the cache has not shown that it leaves requests to this site unchanged.
+        Sender = "sender",
         /// The request's `max-stale` accepts the expired copy.
         StaleAccepted = "stale-accepted",
         /// The origin lets the expired copy be served while it is revalidated.
@@ -98,7 +100,7 @@ crate::named_enum! {
         Rule = "rule",
         /// The request was not one that is cached.
         Request = "request",
-        /// Who was asking changed while the request was under way.
+        /// The request, or who was asking, changed after it was looked up.
         Identity = "identity",
         /// A rendered page did not finish, or one of its scripts or data requests failed.
         Incomplete = "incomplete",

@@ -73,6 +73,11 @@ impl Request {
         request
     }
 
+    /// Whether its method changes what is at its URL. A POST may only ask a question.
+    pub fn edits_its_url(&self) -> bool {
+        matches!(self.method.as_str(), "PUT" | "PATCH" | "DELETE")
+    }
+
     /// Whether the caller validates a copy of its own.
     pub fn is_conditional(&self) -> bool {
         self.headers.get("if-none-match").or_else(|| self.headers.get("if-modified-since")).is_some()
@@ -98,6 +103,11 @@ pub struct Control {
     pub revalidates_later: bool,
     /// Whose cookies the request carries.
     pub jar: Jar,
+    /// Names code that runs after the cache and may change the request, such as an inner transport. A door
+    /// that sets this reports what was really sent.
+    pub sender: Option<String>,
+    /// A page's script makes the request, and not the caller.
+    pub is_scripted: bool,
     /// The caller's own digest of the request, which stands for all of the key but the identity.
     pub fingerprint: Option<Bytes>,
     /// The time by which freshness is judged, in place of the cache's clock.

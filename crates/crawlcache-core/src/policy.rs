@@ -57,10 +57,7 @@ impl Policy {
         let is_strict = self.mode.standard().is_some();
         let reason = if request.control.bypass || (is_strict && Standard::is_bypassed_by(request)) {
             Reason::Bypass
-        } else if !offline
-            && self.role == Role::Cache
-            && !self.methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
-        {
+        } else if !self.replays(&request.method) {
             Reason::Method
         } else if request.body.is_none()
             || (self.role == Role::Cache && !matches!(request.url.scheme(), "http" | "https"))
@@ -118,6 +115,13 @@ impl Policy {
         }
         let is_left_to_host = action == Action::Revalidate && self.role != Role::Cache;
         Decision { action: if is_left_to_host { Action::Fetch } else { action }, reason }
+    }
+
+    /// Whether requests by this method are answered from the cache.
+    pub fn replays(&self, method: &str) -> bool {
+        self.mode == Mode::Offline
+            || self.role != Role::Cache
+            || self.methods.iter().any(|each| each.eq_ignore_ascii_case(method))
     }
 
     /// Whether logins and their forms go to the origin, whatever is stored.

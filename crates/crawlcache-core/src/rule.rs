@@ -22,6 +22,11 @@ impl Ttl {
         if duration.is_zero() { Self::Forever } else { Self::For(duration) }
     }
 
+    /// Parses the TTL of one request, for which zero means that no copy is young enough.
+    pub fn of_request(text: &str) -> Result<Self, Invalid> {
+        units::parse_duration(text).map(Self::For).or_else(|_| text.parse())
+    }
+
     /// Whether something of this age is still fresh.
     pub fn covers(self, age: Duration) -> bool {
         match self {

@@ -10,7 +10,7 @@ use crawlcache_core::{Entry, Key, Keyer, Mode};
 use crate::counters::Counters;
 use crate::flights::Flights;
 use crate::fork::{self, PerProcess};
-use crate::http::Trail;
+use crate::http::{Senders, Trail};
 use crate::store::{Read, Store};
 use crate::writer::Queue;
 use crate::{Error, Location, Settings, is_due};
@@ -22,6 +22,7 @@ pub(crate) struct Engine {
     pub(crate) settings: Settings,
     pub(crate) keyer: Keyer,
     pub(crate) trail: Mutex<Trail>,
+    pub(crate) senders: Mutex<Senders>,
     pub(crate) labels: Mutex<Labels>,
     pub(crate) opened_at: SystemTime,
     store: Box<dyn Store>,
@@ -43,6 +44,7 @@ impl Engine {
             location,
             keyer: Keyer::new(settings.key.clone()).in_mode(settings.policy.mode),
             trail: Mutex::default(),
+            senders: Mutex::default(),
             labels: Mutex::default(),
             opened_at: (settings.clock)(),
             settings,
@@ -89,11 +91,13 @@ impl Engine {
     /// Counts a fault, and warns of it unless there has been a warning lately.
     pub(crate) fn fault(&self, kind: &'static str, error: &Error, consequence: &str) {
         self.count("fault", kind, 1);
+        self.warn(|| format!("cannot {kind} the cache at {} ({error}); {consequence}", self.location));
+    }
+
+    /// Warns, unless there has been a warning lately.
+    pub(crate) fn warn(&self, message: impl FnOnce() -> String) {
         if is_due(&self.process().warned_at, WARNING_INTERVAL) {
-            (self.settings.on_warning)(&format!(
-                "cannot {kind} the cache at {} ({error}); {consequence}",
-                self.location
-            ));
+            (self.settings.on_warning)(&message());
         }
     }
 }

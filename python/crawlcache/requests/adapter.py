@@ -8,6 +8,7 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 from .. import errors
 from .._native import Fetch, Hit
 from ..door import Door, amend, certificate_header, mark
+from ..senders import OTHER_URL, sender
 from .recording import record
 from .replay import replay
 
@@ -55,7 +56,10 @@ class CacheAdapter(BaseAdapter):
             if isinstance(body, bytes)
             else None
         )
-        step = self._door.lookup((request.method or "", request.url or "", headers + certificate, body, None))
+        control = None if type(self.adapter) is HTTPAdapter else sender(self.adapter)
+        step = self._door.lookup(
+            (request.method or "", request.url or "", headers + certificate, body, control)
+        )
         if isinstance(step, Hit):
             return replay(step, request, self)
         try:
@@ -81,7 +85,7 @@ class CacheAdapter(BaseAdapter):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> requests.Response:
-        sent = request
+        sent, url = request, request.url
         if amendments := fetch.amendments:
             sent = request.copy()
             amend(sent.headers, amendments)
@@ -92,12 +96,15 @@ class CacheAdapter(BaseAdapter):
             raw, "headers", None
         )
         version = _VERSIONS.get(getattr(raw, "version", 11), "HTTP/1.1")
+        sent = response.request or sent
+        if not certificate and (added := getattr(getattr(raw, "_pool", None), "cert_file", None)):
+            certificate = [certificate_header(added)]
         hit = fetch.answered(
             response.status_code,
             response.reason,
             version,
             (lines or response.headers).items(),
-            [*(response.request or sent).headers.items(), *certificate],
+            [*sent.headers.items(), *certificate, *([] if sent.url == url else [OTHER_URL])],
         )
         if hit is not None:
             if response.status_code == 304:

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from scrapy import signals
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.exceptions import IgnoreRequest
+from scrapy.settings import default_settings
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import load_object
 from twisted.internet import error as network_errors
@@ -53,6 +54,13 @@ class Addon:
         handlers = settings["DOWNLOAD_HANDLERS"]
         for scheme in [scheme for scheme, name in handlers.items() if _PLAYWRIGHT_HANDLER in str(name)]:
             handlers.set(scheme, _OUR_HANDLER, handlers.getpriority(scheme))
+        if "://" in str(location := settings["HTTPCACHE_DIR"]):
+            # Scrapy is about to log its own settings, and this one may hold a password.
+            if settings.get("CRAWLCACHE_DIR") is None:
+                settings.set("CRAWLCACHE_DIR", location, "addon")
+            settings.set(
+                "HTTPCACHE_DIR", default_settings.HTTPCACHE_DIR, settings.getpriority("HTTPCACHE_DIR") or 0
+            )
         # Two caches would store every page twice, and Scrapy's would answer first.
         settings.set("HTTPCACHE_ENABLED", False, settings.getpriority("HTTPCACHE_ENABLED") or 0)
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.settings import default_settings
 from scrapy.utils.request import RequestFingerprinter
 
 from .. import errors
 from ..door import CacheInfo, Door
+from ..senders import sender
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -35,7 +39,7 @@ class Doors:
     def __init__(
         self, cache: Cache, crawler: Crawler, offline_miss: type[Exception] = errors.OfflineMiss
     ) -> None:
-        self.cache = cache
+        self.cache, self._crawler = cache, crawler
         self._offline_miss = offline_miss
         self._by_jar: dict[Any, Door] = {}
         fingerprinter = crawler.request_fingerprinter
@@ -47,6 +51,8 @@ class Doors:
             self._add_control(meta, control)
         if self._fingerprinter is not None:
             control["_fingerprint"] = self._fingerprinter.fingerprint(request)
+        if self._later_middlewares:
+            control.update(sender(*self._later_middlewares))
         jar = meta.get("cookiejar")
         if (door := self._by_jar.get(jar)) is None:
             door = self._by_jar[jar] = Door(
@@ -73,6 +79,18 @@ class Doors:
             names = [control.get("partition", self.partition), handler, context != "default" and context]
             control["partition"] = ", ".join(filter(None, names))
             control["bypass"] = bool(control.get("bypass") or any(map(meta.get, _UNSEEN_IN_BROWSER)))
+
+    @cached_property
+    def _later_middlewares(self) -> list[Any]:
+        """Those that see a request after the cache has."""
+
+        def is_not_cache(each: Any) -> bool:
+            doors = getattr(each.storage if isinstance(each, HttpCacheMiddleware) else each, "_doors", None)
+            return doors is not self
+
+        engine = vars(self._crawler).get("_engine") or vars(self._crawler).get("engine")
+        middlewares = engine.downloader.middleware.middlewares if engine else ()
+        return [each for each in dropwhile(is_not_cache, middlewares) if hasattr(each, "process_request")][1:]
 
     @property
     def partition(self) -> Any:

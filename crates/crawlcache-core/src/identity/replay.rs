@@ -57,22 +57,23 @@ pub fn note_exchange(
     }
 }
 
+/// The values in a request that its form's page may have held.
+pub(super) fn form_tokens(request: &Request) -> impl Iterator<Item = Vec<u8>> {
+    let body = ParsedBody::new(MediaType::of(&request.headers), request.body.as_deref().unwrap_or_default());
+    let headers = (request.headers.iter())
+        .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), value.to_vec()));
+    let fields = body.fields.into_iter().chain(headers);
+    fields
+        .filter(|(name, value)| value.len() >= 4 && signs::is_form_token(name, true))
+        .map(|(_, value)| value)
+}
+
 /// Whether `login` could have been posted from `page`: it has a password field, or a token that was posted.
 pub fn is_form_of(login: &Request, page: &Entry) -> bool {
-    let body = ParsedBody::new(MediaType::of(&login.headers), login.body.as_deref().unwrap_or_default());
-    let headers = login
-        .headers
-        .iter()
-        .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), value.to_vec()));
-    let mut tokens = body
-        .fields
-        .into_iter()
-        .chain(headers)
-        .filter(|(name, value)| value.len() >= 4 && signs::is_form_token(name, true));
     signs::has_password_field(&page.body)
         || (page.record.head.status == 200
             && page.record.url.parse().is_ok_and(|url| signs::is_login_url(&url)))
-        || tokens.any(|(_, token)| memchr::memmem::find(&page.body, &token).is_some())
+        || form_tokens(login).any(|token| memchr::memmem::find(&page.body, &token).is_some())
 }
 
 /// Has a page fetched anew from now on. Returns whether that is a change.

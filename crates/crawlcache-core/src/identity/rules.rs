@@ -6,13 +6,15 @@ use super::caller::{Caller, Cookie, Jar, Label, random, site_of};
 use super::labels::{Habit, Labels};
 use super::{replay, signs};
 use crate::body_digest::ParsedBody;
-use crate::{Address, Digest, Head, Keyer, Media, MediaType, Record, Request, cookies};
+use crate::{Address, Digest, Head, Keyer, Media, MediaType, Policy, Record, Request, cookies};
 
 /// A request, with all that is known of who makes it.
 #[derive(Debug, Clone, Copy)]
 pub struct Exchange<'a> {
     /// Made the address.
     pub keyer: &'a Keyer,
+    /// Says which methods are replayed.
+    pub policy: &'a Policy,
     /// The request.
     pub request: &'a Request,
     /// Its cookies.
@@ -225,7 +227,23 @@ impl Exchange<'_> {
 
     fn is_switch(&self) -> bool {
         let url = &self.request.url;
-        signs::is_switch_url(url) || (self.is_post() && signs::is_personal_url(url))
+        signs::is_switch_url(url) || (self.is_post() && (signs::is_personal_url(url) || self.is_write()))
+    }
+
+    /// Whether a request that is no GET may leave something in its session, though no cookie shows it.
+    /// A POST is taken to, unless it looks like a search. Where the caller has POSTs replayed, or a page's
+    /// script sends one, most only ask: there it has to say that it writes.
+    fn is_write(&self) -> bool {
+        let (request, fields) = (self.request, self.body().fields);
+        let usually_asks = self.policy.replays(&request.method) || request.control.is_scripted;
+        request.edits_its_url()
+            || signs::says_write(&request.url, &fields)
+            || !(usually_asks || signs::says_search(&request.url, &fields))
+    }
+
+    /// Whether the request sends back what a page with a form has handed out.
+    pub fn has_form_token(&self) -> bool {
+        self.is_post() && replay::form_tokens(self.request).next().is_some()
     }
 
     /// Whether the cookie records a choice, by its name or by the URL that set it.

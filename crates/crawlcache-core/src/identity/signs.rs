@@ -144,14 +144,49 @@ pub(super) fn query_logs_in(url: &Url) -> bool {
         || (has("code", SHORTEST_IDENTIFIER) && has("state", 1))
 }
 
+fn is_search_url(url: &Url) -> bool {
+    has_any(&squeeze(url.path()), &["search", "result", "suche", "recherche"])
+}
+
+/// Whether a POST looks like a question: a search, a page of a list, or a GraphQL query.
+pub(super) fn says_search(url: &Url, fields: &[(String, Vec<u8>)]) -> bool {
+    const PARTS: &[&str] =
+        &["search", "query", "keyword", "filter", "sort", "page", "offset", "cursor", "viewstate"];
+    const WORDS: &[&str] = &["q", "s", "kw", "term", "limit", "find", "list", "lookup", "browse"];
+    let asks = |name: &str| has_any(&squeeze(name), PARTS) || has_word(name, WORDS);
+    is_search_url(url) || asks(url.path()) || fields.iter().any(|(name, _)| asks(name))
+}
+
+/// Whether a POST names a change, as `/items/add`, `action=saveAddress`, a GraphQL mutation and `lang=fr` do.
+pub(super) fn says_write(url: &Url, fields: &[(String, Vec<u8>)]) -> bool {
+    const VERBS: &[&str] = &[
+        "add", "set", "save", "update", "edit", "create", "delete", "remove", "clear", "put", "patch",
+        "choose", "switch", "change", "toggle", "mutation",
+    ];
+    const ACTIONS: &[&str] = &["action", "op", "operation", "method", "cmd", "command", "do"];
+    let names_change = |text: &str| {
+        let first = words(text).next().unwrap_or_default();
+        let end = first.char_indices().skip(1).find(|(_, each)| each.is_ascii_uppercase());
+        has_word(first, VERBS) || has_word(&first[..end.map_or(0, |(at, _)| at)], VERBS)
+    };
+    let is_order = |name: &str, value: &str| match name {
+        "query" => value.trim_start().starts_with("mutation") && value.contains('{'),
+        _ => ACTIONS.contains(&squeeze(name).as_str()) && names_change(value),
+    };
+    let mut own = fields.iter().filter(|(name, _)| !is_form_token(name, false)).peekable();
+    url.path().rsplit('/').find(|segment| !segment.is_empty()).is_some_and(names_change)
+        || url.query_pairs().any(|(name, value)| is_order(&name, &value))
+        || fields.iter().any(|(name, value)| is_order(name, &String::from_utf8_lossy(value)))
+        || (own.peek().is_some() && own.all(|(name, _)| is_preference(name)) && !says_search(url, fields))
+}
+
 /// Whether a form that redirects to `target` has only asked for a list.
 pub(super) fn is_search(url: &Url, fields: &[(String, Vec<u8>)], target: &Url) -> bool {
-    let is_named_so = |url: &Url| has_any(&squeeze(url.path()), &["search", "result", "suche", "recherche"]);
     let was_posted = |name: &str, value: &str| {
         !value.is_empty() && fields.iter().any(|field| field.0 == name && field.1 == value.as_bytes())
     };
-    is_named_so(url)
-        || is_named_so(target)
+    is_search_url(url)
+        || is_search_url(target)
         || target.query_pairs().any(|(name, value)| was_posted(&name, &value))
 }
 

@@ -115,7 +115,7 @@ pub(super) fn take_control(headers: &mut Headers, mut control: Control) -> io::R
             "bypass" => control.bypass = switch()?,
             "refresh" => control.refresh = switch()?,
             "retry" => control.retry = switch()?,
-            "ttl" => control.ttl = Some(value.parse().map_err(malformed)?),
+            "ttl" => control.ttl = Some(crawlcache::Ttl::of_request(value).map_err(malformed)?),
             "identity" => control.identity = Some(value.into()),
             "partition" => control.partition = Some(value.into()),
             _ => {

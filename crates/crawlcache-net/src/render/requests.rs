@@ -74,6 +74,7 @@ pub fn note_browser_defaults(request: &mut Request, resource_type: &str) {
         headers.text("origin").filter(|it| is_file && *it == request.url.origin().ascii_serialization());
     let own = [("Accept", accept), ("Accept-Language", language), ("Origin", origin)];
     request.defaults = own.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    request.control.is_scripted = !resource_type.eq_ignore_ascii_case("document");
 }
 
 /// The user's cookies, less those that the site has replaced, and then the browser's.

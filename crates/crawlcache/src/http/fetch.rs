@@ -115,12 +115,20 @@ impl Fetch {
         amendments
     }
 
-    /// Reports the request's headers as they were sent, if something after the cache may have added
-    /// to them. A reply to credentials that the lookup did not see is not stored.
+    /// Reports the request's headers as they were sent, if something after the cache may have changed
+    /// them. A reply to another request than the one that was looked up is not stored.
     pub fn sent(&mut self, headers: Headers) {
-        let sent = Request { headers, ..self.request.clone() };
-        let marks = self.cache.engine.asker(&sent).address.marks;
-        self.is_misaddressed = !self.is_login() && marks != self.found.asker.address.marks;
+        let (engine, request) = (&self.cache.engine, &self.request);
+        if self.outcome() == Outcome::Bypass || engine.names_user(request) {
+            return;
+        }
+        let is_unchanged = headers == request.headers || {
+            let [asked, sent] =
+                [request, &Request { headers, ..request.clone() }].map(|each| engine.keyer.address(each));
+            (asked.key, asked.marks) == (sent.key, sent.marks)
+        };
+        engine.learn_sender(request, is_unchanged);
+        self.is_misaddressed |= !is_unchanged;
     }
 
     /// Reports the origin's head. Returns the stored reply if the origin confirmed it, or if it
@@ -133,9 +141,7 @@ impl Fetch {
         if let Some(stale) = self.serve_stale(Some(head.status)) {
             return Some(stale);
         }
-        if let Some(standard) = self.cache.settings().policy.mode.standard() {
-            self.follow_change(standard, head);
-        }
+        self.follow_change(head);
         match self.admit_head(head) {
             Err(refusal) if self.outcome() == Outcome::Miss => {
                 self.flight = None;
@@ -202,6 +208,7 @@ impl Fetch {
         let earlier = self.found.stored.take();
         let exchange = engine.exchange(&self.request, &self.found.asker);
         note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
+        engine.note_sender(&self.request, &mut reply.notes);
         engine.note_visit(exchange, address.key);
         let displaced = earlier.filter(|entry| !entry.record.head.is_redirect());
         engine.follow_redirect(&self.request, &reply.head, || Hop {
@@ -253,10 +260,15 @@ impl Fetch {
     }
 
     /// Drops what an unsafe request has made out of date; its reply may take the place of that.
-    fn follow_change(&mut self, standard: Standard, head: &Head) {
+    fn follow_change(&mut self, head: &Head) {
         let engine = &self.cache.engine;
-        engine.invalidate(&self.request, Standard::invalidated(&self.request, head));
-        if self.reason() == Reason::Method && standard.also_answers_get(&self.request, head) {
+        let standard = engine.settings.policy.mode.standard();
+        if engine.is_recording() && (standard.is_some() || self.request.edits_its_url()) {
+            engine.invalidate(&self.request, Standard::invalidated(&self.request, head));
+        }
+        if self.reason() == Reason::Method
+            && standard.is_some_and(|it| it.also_answers_get(&self.request, head))
+        {
             self.found.address = engine.asker(&self.request.without_body("GET")).address;
             self.found.address.is_widened = true;
             self.found.decision.action = Action::Fetch;

@@ -108,6 +108,11 @@ impl Engine {
         let is_login = replay.needs_origin || (policy.fetches_logins() && exchange.has_password());
         if is_login && decision.action != Action::Pass {
             decision = Decision { action: Action::Fetch, reason: Reason::Login };
+        } else if policy.fetches_logins()
+            && matches!(decision.action, Action::Serve | Action::Revalidate)
+            && stored.as_ref().is_some_and(|entry| !self.trusts_sender(request, &entry.record))
+        {
+            decision = Decision { action: Action::Fetch, reason: Reason::Sender };
         } else if unreadable && decision.reason == Reason::Absent {
             decision.reason = Reason::Unreadable;
         }

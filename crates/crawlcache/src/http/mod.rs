@@ -3,6 +3,7 @@
 mod fetch;
 mod find;
 mod lookup;
+mod senders;
 mod sessions;
 mod trail;
 
@@ -13,6 +14,7 @@ use crawlcache_core::{Entry, Reason};
 pub use fetch::{Fetch, Verdict};
 pub(crate) use find::Found;
 pub use lookup::{Lookup, OfflineMiss, Step, Wait};
+pub(crate) use senders::Senders;
 pub(crate) use trail::Trail;
 
 crawlcache_core::named_enum! {

@@ -42,7 +42,13 @@ impl Engine {
     }
 
     pub(super) fn exchange<'a>(&'a self, request: &'a Request, asker: &'a Asker) -> Exchange<'a> {
-        Exchange { keyer: &self.keyer, request, caller: &asker.caller, address: &asker.address }
+        Exchange {
+            keyer: &self.keyer,
+            policy: &self.settings.policy,
+            request,
+            caller: &asker.caller,
+            address: &asker.address,
+        }
     }
 
     /// Learns which of a request's sessions an earlier process has handed to several clients.
@@ -119,6 +125,10 @@ impl Engine {
         }
         if changes_state {
             self.claim(exchange);
+            // The form's token is of no use without the session, which is no longer handed out.
+            if stored.is_none() && exchange.has_form_token() {
+                self.mark_form_of(exchange.request);
+            }
         }
         changes_state
     }

@@ -1,0 +1,73 @@
+//! Code that runs between the cache and the network, and may add credentials that no key has seen.
+//!
+//! Such a [sender](crawlcache_core::Control::sender) gets stored replies only from a site to which it
+//! was seen to send a request unchanged: in this process, or when the reply was stored.
+
+use std::collections::HashMap;
+
+use crawlcache_core::{Digest, Notes, Record, Request};
+
+use crate::engine::Engine;
+use crate::{fork, lock};
+
+/// A note with the digest of the sender, and the site, of a request that went out unchanged.
+const SENT_BY: &str = "sender";
+/// One that is forgotten costs a download.
+const REMEMBERED: usize = 100_000;
+
+/// For each sender and site, whether every request went out unchanged.
+#[derive(Default)]
+pub(crate) struct Senders(HashMap<Digest, bool>);
+
+impl Engine {
+    /// Whether the caller has said who is asking, whatever is added later.
+    pub(super) fn names_user(&self, request: &Request) -> bool {
+        request.control.identity.is_some() || self.settings.key.identity.is_some()
+    }
+
+    /// Whether the request's sender, if it has one, may be given `stored`.
+    pub(super) fn trusts_sender(&self, request: &Request, stored: &Record) -> bool {
+        let Some(sender) = self.sender_of(request) else { return true };
+        let has_fetched_it = stored.notes.get(SENT_BY).is_some_and(|note| note[..] == sender.0);
+        self.with_senders(|known| match has_fetched_it {
+            true => *known.entry(sender).or_insert(true),
+            false => known.get(&sender) == Some(&true),
+        })
+    }
+
+    /// Learns whether a request was changed on its way.
+    pub(super) fn learn_sender(&self, request: &Request, is_unchanged: bool) {
+        if let Some(sender) = self.sender_of(request) {
+            self.with_senders(|known| *known.entry(sender).or_insert(true) &= is_unchanged);
+        }
+        if !is_unchanged {
+            self.warn(|| {
+                let host = request.url.host_str().unwrap_or_default();
+                format!(
+                    "requests to {host} are not cached, because they are changed after the cache has seen \
+                     them; make the change before the cache, or name the user with identity="
+                )
+            });
+        }
+    }
+
+    pub(super) fn note_sender(&self, request: &Request, notes: &mut Notes) {
+        if let Some(sender) = self.sender_of(request) {
+            notes.set(SENT_BY, sender.0.to_vec());
+        }
+    }
+
+    fn sender_of(&self, request: &Request) -> Option<Digest> {
+        let name = request.control.sender.as_ref().filter(|_| !self.names_user(request))?;
+        Some(Digest::of_fields([name, &request.url.origin().ascii_serialization()]))
+    }
+
+    fn with_senders<T>(&self, work: impl FnOnce(&mut HashMap<Digest, bool>) -> T) -> T {
+        let _hold = fork::hold();
+        let known = &mut lock(&self.senders).0;
+        if known.len() >= REMEMBERED {
+            known.clear();
+        }
+        work(known)
+    }
+}
