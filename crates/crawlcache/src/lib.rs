@@ -32,7 +32,6 @@ mod counters;
 mod crawls;
 mod engine;
 mod error;
-mod explain;
 mod filter;
 mod flights;
 mod fork;
@@ -40,7 +39,6 @@ mod http;
 mod inspect;
 mod location;
 pub mod pages;
-mod search;
 pub mod selectors;
 mod settings;
 pub mod store;
@@ -57,12 +55,10 @@ pub use crawlcache_core::{
 };
 pub use crawls::{Check, Crawl, LINKS_NOTE, Seen, Visit};
 pub use error::Error;
-pub use explain::{Difference, Explanation};
 pub use filter::Filter;
 pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
-pub use inspect::{Collected, Stats, Verification};
+pub use inspect::{Collected, Difference, Explanation, Search, Stats, Stretch, Verification};
 pub use location::{Location, Remote};
-pub use search::{Search, Stretch};
 pub use settings::Settings;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.

@@ -64,14 +64,13 @@ impl Cache {
                 break;
             }
             let scan = Scan { layer: filter.layer, prefix, after };
-            let (page, prefixes_done) = self.engine.with_store(|store| match store.unindexed() {
-                Some(all) => Ok((all.walk(scan.after.as_deref(), false)?, prefixes.len())),
-                None => Ok((store.scan(&scan)?, 1)),
-            })?;
+            let (page, is_walk) = self.page_of(&scan)?;
             found.read += page.listed.len();
             found.records.extend(page.listed.into_iter().flatten().filter(is_wanted));
             after = page.next;
-            index += if after.is_none() { prefixes_done } else { 0 };
+            if after.is_none() {
+                index = if is_walk { prefixes.len() } else { index + 1 };
+            }
         }
         Ok(found)
     }

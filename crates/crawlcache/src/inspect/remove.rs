@@ -1,0 +1,83 @@
+//! Removing entries, with all that was made from them.
+
+use std::collections::HashSet;
+
+use crawlcache_core::{Key, Layer, UrlPattern};
+
+use crate::store::{Change, Listed, Read};
+use crate::{Cache, Counts, Error, Filter};
+
+impl Cache {
+    /// Removes the entries that `filter` selects, with their history and the snapshots that were
+    /// made from them. Returns how many entries.
+    pub fn remove(&self, filter: &Filter) -> Result<u64, Error> {
+        let mut keys = HashSet::new();
+        let chosen = self.records(filter).map(|record| Ok(record?.key));
+        let removed = self.delete(chosen.inspect(|key| keys.extend(key.as_ref().ok().copied())))?;
+        if filter.layer == Layer::Http {
+            self.remove_pages(filter, &keys)?;
+        }
+        self.shrink()?;
+        Ok(removed)
+    }
+
+    /// Like [`Self::remove`], but leaves the other layers alone.
+    pub fn remove_from_layer(&self, filter: &Filter) -> Result<u64, Error> {
+        let removed = self.delete(self.records(filter).map(|record| Ok(record?.key)))?;
+        self.shrink()?;
+        Ok(removed)
+    }
+
+    /// Removes one entry, with its history and the snapshots that were made from it. Returns how many
+    /// entries had that key.
+    pub fn remove_entry(&self, key: &Key) -> Result<u64, Error> {
+        self.flush();
+        let was_stored = !matches!(self.engine.read(key, Read::INSPECT_RECORD), Ok(None));
+        self.delete([Ok(*key)].into_iter())?;
+        self.remove_pages_made_from(key)?;
+        self.shrink()?;
+        Ok(was_stored.into())
+    }
+
+    /// Removes all that is kept about one host (see [`UrlPattern::for_host`]), or about every host,
+    /// in every layer. Returns how many HTTP replies that were.
+    pub fn clear(&self, host: Option<&UrlPattern>) -> Result<u64, Error> {
+        let mut replies = 0;
+        // Claims are of no host, and go last since they guard the replies.
+        let others = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim).collect();
+        for layers in [others].into_iter().chain(host.is_none().then(|| vec![Layer::Claim])) {
+            let listed = self.list_layers(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
+            let mut chosen = |listed: Listed| {
+                let (key, layer, url) = listed.map_or_else(
+                    |bad| (bad.key, Layer::Http, bad.url),
+                    |good| (good.key, good.layer, good.url),
+                );
+                let is_chosen = host.is_none_or(|host| host.matches(&url));
+                replies += u64::from(is_chosen && layer == Layer::Http);
+                is_chosen.then_some(key)
+            };
+            self.delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
+        }
+        self.shrink()?;
+        Ok(replies)
+    }
+
+    pub(crate) fn delete(&self, mut keys: impl Iterator<Item = Result<Key, Error>>) -> Result<u64, Error> {
+        const BATCH: usize = 2000;
+        let mut deleted = 0;
+        loop {
+            let batch: Vec<Change> =
+                keys.by_ref().take(BATCH).map(|key| key.map(Change::Delete)).collect::<Result<_, _>>()?;
+            if batch.is_empty() {
+                return Ok(deleted);
+            }
+            self.engine.with_store(|store| store.write(&batch))?;
+            deleted += batch.len() as u64;
+        }
+    }
+
+    /// A store gives freed space back when it is idle.
+    fn shrink(&self) -> Result<(), Error> {
+        self.engine.with_store(|store| store.tick(&Counts::default(), true))
+    }
+}
