@@ -73,7 +73,9 @@ impl SlowHash {
             return *slow;
         }
         // Spelled out, since the crate's defaults may change and keys may not.
-        let cost = argon2::Params::new(19 * 1024, 2, 1, None).expect("constant parameters are valid");
+        #[allow(unexpected_cfgs, reason = "scripts/fuzz sets it")]
+        let kilobytes = if cfg!(fuzzing) { argon2::Params::MIN_M_COST } else { 19 * 1024 };
+        let cost = argon2::Params::new(kilobytes, 2, 1, None).expect("constant parameters are valid");
         let mut slow = Digest::default();
         argon2::Argon2::new(argon2::Algorithm::Argon2id, argon2::Version::V0x13, cost)
             .hash_password_into(&quick.0, &Digest::of_fields(["crawlcache", host]).0, &mut slow.0)
