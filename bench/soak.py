@@ -10,9 +10,10 @@ import random
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_long
+from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,16 @@ def publish(root: Path, number: int, version: int) -> None:
 
 
 def open_door(name: str, folder: str, proxy_port: int) -> Get:
+    if name == "command":
+        # `kill -9` of the worker reaches the command too.
+        get = ["setpriv", "--pdeathsig=KILL", CRAWLCACHE, "get", f"--cache={folder}", f"--max-size={CAP}"]
+
+        def by_command(url: str, headers: dict[str, str]) -> bytes:
+            flags = ["--ttl=20", *(f"--header={name}: {value}" for name, value in headers.items())]
+            return subprocess.run([*get, *flags, url], capture_output=True, check=True).stdout
+
+        return by_command
+
     import aiohttp
 
     import crawlcache
@@ -79,24 +90,73 @@ def open_door(name: str, folder: str, proxy_port: int) -> Get:
     return lambda url, headers: client.get(url, headers=headers, timeout=60).content
 
 
-def work(door: str, folder: str, origin: str, proxy_port: int, tally: Any) -> None:
-    """`tally` holds this worker's right, wrong and failed replies."""
-    get, chance = open_door(door, folder, proxy_port), random.Random()
+@dataclass
+class Errand:
+    """One request, which counts its outcome in `tally`: right, wrong or failed."""
+
+    url: str
+    headers: dict[str, str]
+    right_bodies: list[bytes]
+    tally: Any
+
+    def answered(self, body: bytes) -> None:
+        self.tally[0 if body in self.right_bodies else 1] += 1
+
+    def failed(self, error: object) -> None:
+        self.tally[2] += 1
+        print(f"{multiprocessing.current_process().name} failed: {error!r}")
+
+
+def errands(origin: str, tally: Any) -> Iterator[Errand]:
+    chance = random.Random()
     while True:
         # Most requests are for a few pages, as in a spider under development.
         number, user = chance.randrange(PAGES if chance.random() < 0.1 else 100), chance.choice(USERS)
+        bodies = [page(number, version, user) for version in range(2)]
+        yield Errand(f"{origin}{number}.html", {"Authorization": user} if user else {}, bodies, tally)
+
+
+def crawl_with_scrapy(folder: str, todo: Iterator[Errand]) -> None:
+    os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+    import scrapy.crawler
+
+    def request() -> scrapy.Request:
+        errand = next(todo)
+        return scrapy.Request(
+            errand.url,
+            lambda response: errand.answered(response.body) or request(),
+            errback=lambda failure: errand.failed(failure) or request(),
+            headers=errand.headers,
+            dont_filter=True,
+        )
+
+    class Spider(scrapy.Spider):
+        name = "soak"
+
+        async def start(self) -> AsyncIterator[scrapy.Request]:
+            for _ in range(16):
+                yield request()
+
+    ours = {"CRAWLCACHE_DIR": folder, "CRAWLCACHE_MAX_SIZE": CAP, "CRAWLCACHE_TTL": 20}
+    quiet = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
+    process = scrapy.crawler.CrawlerProcess({"ADDONS": {"crawlcache.scrapy.Addon": 100}} | ours | quiet)
+    process.crawl(Spider)
+    process.start()
+
+
+def work(door: str, folder: str, origin: str, proxy_port: int, tally: Any) -> None:
+    if door == "scrapy":
+        return crawl_with_scrapy(folder, errands(origin, tally))
+    get = open_door(door, folder, proxy_port)
+    for errand in errands(origin, tally):
         try:
-            body = get(f"{origin}{number}.html", {"Authorization": user} if user else {})
+            errand.answered(get(errand.url, errand.headers))
         except Exception as error:
-            tally[2] += 1
-            print(f"{door} failed: {error!r}")
-            continue
-        is_right = body == page(number, 0, user) or body == page(number, 1, user)
-        tally[0 if is_right else 1] += 1
+            errand.failed(error)
 
 
 def run() -> None:
-    doors = ["requests", "requests", "httpx", "async httpx", "aiohttp", "curl_cffi", "proxy", "proxy"]
+    doors = ["requests", "httpx", "async httpx", "aiohttp", "curl_cffi", "scrapy", "proxy", "command"]
     context, chance = multiprocessing.get_context("spawn"), random.Random(1)
     tallies = [context.RawArray(c_long, 3) for _ in doors]
     port, proxy_port, events = free_port(), free_port(), dict.fromkeys(["kill -9", "gc", "rm"], 0)
@@ -112,7 +172,7 @@ def run() -> None:
 
         def start(index: int) -> Any:
             arguments = (doors[index], folder, f"http://127.0.0.1:{port}/", proxy_port, tallies[index])
-            (worker := context.Process(target=work, args=arguments)).start()
+            (worker := context.Process(target=work, name=doors[index], args=arguments)).start()
             return worker
 
         def command(*arguments: str) -> int:
@@ -161,4 +221,6 @@ def run() -> None:
         }
         row = [*(f"{count:,}" for count in figures.values()), f"{megabytes_in(Path(folder)):.1f}"]
         print_table(f"Soak, under a cap of {CAP}", [*figures, "MB at the end"], [row])
+        print_table("Right replies by door", doors, [[f"{each[0]:,}" for each in tallies]])
+        assert all(each[0] for each in tallies), "a door gave no reply"
         assert right >= REPLIES and not wrong and not failed and is_whole
