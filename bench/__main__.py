@@ -13,6 +13,7 @@ BENCHMARKS = [
     "extraction",
     "proxy",
     "transfer",
+    "limits",
 ]
 
 names = sys.argv[1:] or BENCHMARKS

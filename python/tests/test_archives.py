@@ -14,21 +14,21 @@ from pathlib import Path
 import pytest
 import requests
 from archives import (
+    ANONYMOUS,
     BAD,
     BODIES,
     PAGES,
     bodies,
-    chromium,
+    cli,
     command,
     entries,
     run,
     site,
     skipped,
     snapshot,
-    visit_site,
-    wget,
 )
 from origin import Answer, redirect
+from recorders import chromium, visit_site, wget
 from shop import PASSWORD, Shop
 from stores import cache_on
 from warcio import ArchiveIterator, StatusAndHeaders, WARCWriter
@@ -95,7 +95,7 @@ def test_a_crawl_hits_what_wget_archived(origin, tmp_path, cache, flags):
 def test_wget_s_credentials_keep_a_page_private(origin, tmp_path, cache):
     origin.answer = lambda seen: f"for {seen.headers['Authorization']}"
     warc = wget(tmp_path, origin("/"), "--header=Authorization: Bearer ann's-secret")
-    command("import", warc, f"--cache={cache}", "--identity=anonymous")
+    command("import", warc, f"--cache={cache}", ANONYMOUS)
     with CachedSession(cache) as session:
         assert session.get(origin("/"), headers={"Authorization": "Bearer ann's-secret"}).from_cache
         assert session.get(origin("/")).text == "for None"
@@ -154,16 +154,8 @@ def test_a_warc_without_requests_asks_whose_pages_these_are(tmp_path, cache):
     warc = write_warc(tmp_path / "a.warc.gz", "http://site.test/", b"page", "2020-06-01T00:00:00Z", False)
     assert skipped(command("import", warc, f"--cache={cache}", code=101)) == {"unknown-caller": 1}
     command("import", warc, f"--cache={cache}", "--identity=ann")
-    get = [
-        sys.executable,
-        "-m",
-        "crawlcache",
-        "get",
-        "http://site.test/",
-        f"--cache={cache}",
-        "--mode=offline",
-    ]
-    assert (run(*get).stdout, run(*get, "--identity=ann").stdout) == ("", "page")
+    get = ["get", "http://site.test/", f"--cache={cache}", "--mode=offline"]
+    assert (cli(*get).stdout, cli(*get, "--identity=ann").stdout) == ("", "page")
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -200,7 +192,7 @@ def test_an_export_holds_no_secrets_and_keeps_users_apart(origin, tmp_path, cach
 
     assert "for ann" not in exported() and "/about" in exported()
     assert "for ann" in exported("--include-private")
-    command("import", file, f"--cache={cache}", "--identity=anonymous")
+    command("import", file, f"--cache={cache}", ANONYMOUS)
     with CachedSession(cache) as session:
         assert session.get(origin("/api?api_key=a-secret-key")).from_cache
         assert session.get(origin("/orders")).text == "/orders  for None in USD"
@@ -209,13 +201,13 @@ def test_an_export_holds_no_secrets_and_keeps_users_apart(origin, tmp_path, cach
 def test_an_export_can_be_imported_as_one_user_s(origin, tmp_path, cache):
     origin.answer = lambda seen: Answer("page")
     file = tmp_path / "out.jsonl"
-    get = [sys.executable, "-m", "crawlcache", "get", origin("/"), "--header=X-Shop: 7", "--partition=de"]
-    run(*get, f"--cache={tmp_path}/filled")
+    get = ["get", origin("/"), "--header=X-Shop: 7", "--partition=de"]
+    cli(*get, f"--cache={tmp_path}/filled")
     command("export", file, f"--cache={tmp_path}/filled")
     counts = [command("import", file, f"--cache={cache}", "--identity=ann")["imported"] for _ in range(2)]
     assert counts == [1, 0]
     get += [f"--cache={cache}", "--mode=offline"]
-    assert (run(*get).stdout, run(*get, "--identity=ann").stdout) == ("", "page")
+    assert (cli(*get).stdout, cli(*get, "--identity=ann").stdout) == ("", "page")
     assert command("export", file, f"--cache={cache}")["exported"] == 0
 
 
@@ -229,9 +221,7 @@ def test_a_redirect_that_lost_its_cookie_is_not_imported(origin, tmp_path, cache
 
 def test_export_takes_the_filters_of_ls(filled):
     flags = ["/*n*", "--status=200", "--type=html", f"--cache={filled}"]
-    lines = run(
-        sys.executable, "-m", "crawlcache", "export", "-", "--format=jsonl", *flags
-    ).stdout.splitlines()
+    lines = cli("export", "-", "--format=jsonl", *flags).stdout.splitlines()
     urls = [json.loads(line)["url"].split("/", 3)[3] for line in lines]
     assert urls == ["chunked", "latin", "long", "plain?a=1&b=2"]
 
@@ -243,7 +233,7 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path, filled):
 
     (folder := tmp_path / "out").mkdir()
     (file := folder / "site.warc").write_text("earlier")
-    done = run(sys.executable, "-m", "crawlcache", "export", file, f"--cache={filled}", preexec_fn=fill_disk)
+    done = cli("export", file, f"--cache={filled}", preexec_fn=fill_disk)
     assert done.returncode == 1 and f"cannot write {file}" in done.stderr
     assert (list(folder.iterdir()), file.read_text()) == ([file], "earlier")
 
@@ -302,7 +292,7 @@ def test_lines_written_by_hand_are_read_as_saved(tmp_path, cache):
     ]
     text = "\r\n\r\n".join(json.dumps(each, ensure_ascii=False) for each in lines)
     (file := tmp_path / "pages.jsonl").write_text(text, "utf-16")
-    command("import", file, f"--cache={cache}", "--identity=anonymous")
+    command("import", file, f"--cache={cache}", ANONYMOUS)
     assert bodies(cache) == {"/1": "é".encode(), "/2": b"\xff"}
 
 

@@ -11,22 +11,19 @@ from dataclasses import dataclass
 
 import pytest
 from archives import (
+    ANONYMOUS,
     BODIES,
     PAGES,
     SITEONE,
     bodies,
-    chromium,
     command,
     entries,
     run,
     site,
     skipped,
-    spider,
-    visit_site,
-    wget,
 )
 from origin import Origin
-from test_import_caches import ANONYMOUS, APIFY, DUMB, write_dumb
+from recorders import APIFY, DUMB, chromium, spider, visit_site, wget, write_dumb
 
 from crawlcache._native import run_command
 
@@ -159,6 +156,7 @@ def bombs():
         "block.warc": gzip.compress(head + b"Content-Length: 300000000\r\n\r\n") + flood,
         "body.warc": warc_of(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + flood),
         "url.warc": warc_of(b"HTTP/1.1 200 OK\r\n\r\npage").replace(b"/0", b"/?" + b"token=abcdef&" * 70_000),
+        "lines.warc": warc_of(b"HTTP/1.1 200 OK\r\n" + b"Set-Cookie: a=1\r\n" * 50_000 + b"\r\npage"),
         "line.jsonl": gzip.compress(b'{"url": "') + flood,
         "values.har": gzip.compress(b'{"log": {"entries": [{"response": {"headers": [' + pairs + b"]}}]}}"),
         "entry.har": gzip.compress(b'{"log": {"entries": [{"url": "') + flood,

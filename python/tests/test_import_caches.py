@@ -4,45 +4,31 @@ import os
 import pickle
 import shutil
 import sqlite3
-import sys
 import time
 from dbm import dumb
 
 import pytest
 from archives import (
+    ANONYMOUS,
     BAD,
     BODIES,
     PAGES,
     SITEONE,
     bodies,
+    cli,
     command,
     entries,
-    run,
     site,
     skipped,
     snapshot,
-    spider,
 )
 from origin import Answer
-from scrapy import Request
-from scrapy.utils.request import fingerprint
+from recorders import APIFY, DUMB, spider, write_dumb
 from shop import PASSWORD, Shop
 
 STORAGE = {"HTTPCACHE_STORAGE": "crawlcache.scrapy.CacheStorage"}
 ADDON = {"ADDONS": {"crawlcache.scrapy.Addon": 100}}
-DBM = {"HTTPCACHE_STORAGE": "scrapy.extensions.httpcache.DbmCacheStorage"}
-DUMB = DBM | {"HTTPCACHE_DBM_MODULE": "dbm.dumb"}
-APIFY = {"HTTPCACHE_STORAGE": "apify.scrapy.extensions.ApifyCacheStorage"}
-ANONYMOUS = "--identity=anonymous"
 FORM = {"method": "POST", "headers": {"Content-Type": "application/x-www-form-urlencoded"}}
-
-
-def write_dumb(path, responses):
-    """A DBM cache with these pickles, by URL."""
-    with dumb.open(str(path), "c") as database:
-        for url, data in responses.items():
-            key = fingerprint(Request(url)).hex()
-            database[f"{key}_data"], database[f"{key}_time"] = data, str(time.time())
 
 
 @pytest.mark.parametrize(
@@ -206,7 +192,7 @@ def test_a_crawl_hits_what_siteone_had_cached(origin, tmp_path):
     for file in cache.glob("*/*/*"):
         os.utime(file, (written, written))
     crawl = [origin("/"), f"--cache={cache}", "-rps=1000", "-irt", "--ignore-regex=banned"]
-    assert "crawlcache import" in run(sys.executable, "-m", "crawlcache", *crawl, "--rule=*=no-store").stderr
+    assert "crawlcache import" in cli(*crawl, "--rule=*=no-store").stderr
     assert "--identity anonymous" in command("import", cache, f"--cache={cache}", code=101)
 
     report = command("import", cache, f"--cache={cache}", ANONYMOUS)

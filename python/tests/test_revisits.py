@@ -4,7 +4,16 @@ import gzip
 import io
 
 import pytest
-from archives import BODIES, bodies, command, entries, site, skipped, wget
+from archives import (
+    ANONYMOUS,
+    BODIES,
+    bodies,
+    command,
+    entries,
+    site,
+    skipped,
+)
+from recorders import wget
 from warcio import StatusAndHeaders, WARCWriter
 
 import crawlcache
@@ -59,7 +68,7 @@ class Archive:
     def imported(self, folder):
         # As one gzip member, in which no record can be sought.
         (folder / "a.warc.gz").write_bytes(gzip.compress(self.file.getvalue()))
-        return command("import", folder / "a.warc.gz", f"--cache={folder}/cache", "--identity=anonymous")
+        return command("import", folder / "a.warc.gz", f"--cache={folder}/cache", ANONYMOUS)
 
 
 def test_a_revisit_of_another_url_has_its_own_head_and_no_one_else_s_cookie(tmp_path):

@@ -37,3 +37,17 @@ fn json_past_a_limit_is_compared_as_source() {
     assert!(!ignores_spaces(65, "1"));
     assert!(!ignores_spaces(1, &format!("\"{}\"", "a".repeat(32 << 20))));
 }
+
+#[test]
+fn millions_of_lines_are_not_aligned_one_by_one() {
+    let (user, filler) = (User::new(), "\n".repeat(2_100_000));
+    for (month, words) in [(1, "é1\nsame\nold"), (2, "è1\nsame\nnew")] {
+        let line = serde_json::json!({
+            "url": "http://site.test/", "status": 200, "fetched_at": format!("2020-0{month}-01T00:00:00Z"),
+            "headers": [["Content-Type", "text/plain; charset=utf-8"]], "body": format!("{filler}{words}\nend"),
+        });
+        user.write("page.jsonl", line.to_string());
+        user.run("import page.jsonl --identity=anonymous").says("Imported 1");
+    }
+    assert!(user.run("diff http://site.test/").says("[-é1-]{+è1+}\nsame\n[-old-]{+new+}").out.len() < 500);
+}

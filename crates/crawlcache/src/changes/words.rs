@@ -6,6 +6,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// After this long the rest is shown as replaced whole: still right, but coarse.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Likewise past this many lines or words, each of which takes some 50 bytes to align.
+const MOST_PARTS: usize = 2_000_000;
 const CONTEXT_LINES: usize = 1;
 const CONTEXT_CHARACTERS: usize = 160;
 
@@ -40,7 +42,7 @@ pub(super) fn compare(before: &str, after: &str) -> Vec<Piece> {
     let deadline = Instant::now() + PATIENCE;
     let ended =
         |text: &str| format!("{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
-    let lines: fn(&str) -> Vec<&str> = |text| text.split_inclusive('\n').collect();
+    let lines: fn(&str) -> Vec<&str> = |text| text.split_inclusive('\n').take(MOST_PARTS).collect();
     let mut runs: Vec<(String, String)> = Vec::new();
     for (old, new) in align(&ended(before), &ended(after), lines, deadline) {
         for (old, new) in if old == new { vec![(old, new)] } else { align(&old, &new, words, deadline) } {
@@ -70,10 +72,27 @@ pub(super) fn compare(before: &str, after: &str) -> Vec<Piece> {
 
 /// Both texts cut into runs that correspond, and are either equal or not.
 fn align(old: &str, new: &str, split: fn(&str) -> Vec<&str>, deadline: Instant) -> Vec<(String, String)> {
-    let (old, new) = (split(old), split(new));
+    let (left, right) = (split(old), split(new));
+    if left.len().max(right.len()) >= MOST_PARTS {
+        return align_ends(old, new);
+    }
+    let (old, new) = (left, right);
     let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
     let runs = steps.iter().map(|step| step.as_tag_tuple());
     runs.map(|(_, left, right): (DiffTag, _, _)| (old[left].concat(), new[right].concat())).collect()
+}
+
+/// The start that both have, the rest of each, and the end that both have.
+fn align_ends(old: &str, new: &str) -> Vec<(String, String)> {
+    let is_space = |each: char| each.is_ascii_whitespace();
+    let same = old.bytes().zip(new.bytes()).take_while(|(one, other)| one == other).count();
+    let (start, old) =
+        old.split_at(old[..old.floor_char_boundary(same)].rfind(is_space).map_or(0, |at| at + 1));
+    let new = &new[start.len()..];
+    let same = old.bytes().rev().zip(new.bytes().rev()).take_while(|(one, other)| one == other).count();
+    let end = old[old.ceil_char_boundary(old.len() - same)..].trim_start_matches(|each| !is_space(each));
+    let runs = [(start, start), (&old[..old.len() - end.len()], &new[..new.len() - end.len()]), (end, end)];
+    runs.into_iter().filter(|run| *run != ("", "")).map(|(old, new)| (old.into(), new.into())).collect()
 }
 
 fn words(text: &str) -> Vec<&str> {
@@ -83,7 +102,7 @@ fn words(text: &str) -> Vec<&str> {
             || matches!(each, '<' | '>' | '"' | '\u{e00}'..='\u{e7f}' | '\u{3000}'..='\u{9fff}')
     };
     let (mut words, mut done) = (Vec::new(), 0);
-    for (at, separator) in text.match_indices(stands_alone) {
+    for (at, separator) in text.match_indices(stands_alone).take(MOST_PARTS) {
         words.extend([&text[done..at], separator]);
         done = at + separator.len();
     }

@@ -23,6 +23,8 @@ use crate::{Cache, Error, Location, Lookup, Settings, lock};
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
 /// A redirect is taken back, if at all, before this many more have been stored.
 const UNSETTLED_REDIRECTS: usize = 10_000;
+/// Cookies are compared with each other, so many more would take minutes.
+const MOST_HEADERS: usize = 5000;
 /// A larger body is committed before the next is read, so that their copies are not in memory together.
 const LARGE_BODY: usize = 8 << 20;
 
@@ -153,6 +155,11 @@ impl<'a> Importer<'a> {
             return Ok(Err(Skip::Future.because("it is dated in the future")));
         } else if capture.reply.head.status > 999 {
             return Ok(Err(damaged("its status is invalid")));
+        } else if [&capture.request.headers, &capture.reply.head.headers]
+            .iter()
+            .any(|it| it.iter().count() > MOST_HEADERS)
+        {
+            return Ok(Err(damaged(format!("it has more than {MOST_HEADERS} header lines"))));
         }
         capture.reply.head = wire::clean(&capture.reply.head);
         if capture.provenance.is_some() {
