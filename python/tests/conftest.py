@@ -1,4 +1,5 @@
 import os
+from uuid import uuid4
 
 # Scrapy's cookie middleware would download the public suffix list.
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
@@ -32,6 +33,12 @@ def pytest_generate_tests(metafunc):
             unfit = metafunc.definition.get_closest_marker("unfit")
             kinds = kinds + [kind for kind in others if not unfit or kind.__name__ not in unfit.kwargs]
         metafunc.parametrize("kind", kinds, ids=[kind.__name__ for kind in kinds])
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """What an outage leaves unwritten stays out of the home folder, and out of the next test."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / f"state-{uuid4()}"))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from origin import Answer, redirect
+from origin import Answer, Handler, Origin, redirect
 from playwright import async_api, sync_api
 
 import crawlcache
@@ -160,10 +160,60 @@ def test_a_contexts_cookies_and_storage_say_whose_page_it_is(browser, shop, tmp_
         page.goto(shop("/leaf"))
         page.evaluate("localStorage.user = 'bob'")
 
-    assert heading(lambda it: it.set_extra_http_headers({"Authorization": "cat"})) == ("10cat", "incomplete")
+    def with_database(context):
+        page = context.new_page()
+        page.goto(shop("/leaf"))
+        page.evaluate("""new Promise(done => Object.assign(indexedDB.open('firebase'), {
+            onupgradeneeded: event => event.target.result.createObjectStore('users').put('dee', 1),
+            onsuccess: event => done(event.target.result.close())}))""")
+
+    def with_header(context):
+        context.set_extra_http_headers({"Authorization": "cat"})
+
+    def with_later_header(context):
+        snapshot(shop("/shop/"), context, cache)
+        context.set_extra_http_headers({"Authorization": "eve"})
+
+    users = [(id, "10"), (with_cookie, "10ann"), (with_storage, "10bob"), (with_header, "10cat")]
     for outcome, options in [("miss", {}), ("hit", {}), ("revalidated", {"ttl": 0})]:
-        for prepare, text in [(with_cookie, "10ann"), (with_storage, "10bob"), (id, "10")]:
+        for prepare, text in users:
             assert heading(prepare, **options) == (text, outcome)
+    assert [heading(with_database)[1] for _ in range(2)] == ["miss", "hit"]
+    assert heading(with_later_header) == ("10eve", "miss")
+
+    def with_script(context):
+        context.add_init_script("localStorage.user = 'fay'")
+
+    assert heading(with_script) == ("10fay", "incomplete")
+    assert [heading(with_script, identity="fay") for _ in range(2)] == [("10fay", "miss"), ("10fay", "hit")]
+
+
+def test_credentials_given_to_an_attached_context_are_in_the_key(browser, shop, tmp_path):
+    cache, seen = crawlcache.Cache(tmp_path), set()
+    for name in ("ann", "bob"):
+        with browser.new_context() as context:
+            attach(context, cache)
+            context.set_http_credentials({"username": name, "password": "hunter22"})
+            seen.add(context.new_page().goto(shop("/private")).text())
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize("by_function", [False, True])
+def test_a_check_never_goes_round_the_browsers_proxy(browser, origin, tmp_path, by_function):
+    class Tunnel(Handler):
+        """Answers for the site itself."""
+
+        def do_CONNECT(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            self.close_connection = False
+
+    proxy = Origin()
+    proxy.RequestHandlerClass, proxy.answer = Tunnel, lambda seen: "leaf"
+    with browser.browser_type.launch(**LAUNCH, proxy={"server": proxy("")}) as proxied:
+        for _ in range(2):
+            snapshot(origin("/leaf"), (lambda: proxied) if by_function else proxied, tmp_path, ttl=0)
+    proxy.stop()
+    assert (sum("leaf" in seen for seen in proxy.take()), origin.take()) == (2, [])
 
 
 def test_the_async_api_renders_a_page_once_for_many_callers(shop, tmp_path):

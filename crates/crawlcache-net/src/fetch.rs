@@ -9,8 +9,9 @@ use crawlcache::{
     Request,
 };
 use crawlcache_core::coding::{self, CodingError};
-use crawlcache_core::{challenge_vendor, units};
+use crawlcache_core::{Mode, challenge_vendor, units};
 
+use crate::names::{self, Names};
 use crate::{AsyncCache, Oversize, Transport};
 
 /// A whole reply, from the cache or from the origin.
@@ -104,6 +105,7 @@ pub enum FetchError {
 pub struct Fetcher {
     cache: AsyncCache,
     transport: Transport,
+    names: Names,
     /// One for each overridden address, then the usual one. Making one reads the system's
     /// certificates, which a run that only hits never needs.
     clients: Vec<OnceLock<Result<reqwest::Client, String>>>,
@@ -113,7 +115,7 @@ impl Fetcher {
     /// A client that asks `cache` first.
     pub fn new(cache: Cache, transport: Transport) -> Self {
         let clients = (0..=transport.resolve.len()).map(|_| OnceLock::new()).collect();
-        Self { cache: AsyncCache::new(cache), transport, clients }
+        Self { cache: AsyncCache::new(cache), transport, names: Names::default(), clients }
     }
 
     /// Its cache.
@@ -129,6 +131,19 @@ impl Fetcher {
         work: impl FnOnce(&Cache, &Request) -> T + Send + 'static,
     ) -> T {
         self.cache.with(request, work).await
+    }
+
+    /// Whether a URL leads to this machine or a private network. Offline no name is looked up, nor behind
+    /// a proxy, where that would tell others what is being fetched.
+    pub(crate) async fn is_local(&self, url: &url::Url) -> bool {
+        let Transport { resolve, proxy, .. } = &self.transport;
+        let looks_up = proxy.is_none() && self.cache().settings().policy.mode != Mode::Offline;
+        match (resolve.iter().find(|each| each.applies_to(url)), url.domain()) {
+            _ if names::says_local(url) => true,
+            (Some(given), _) => names::is_local_address(given.address.ip()),
+            (None, Some(name)) if looks_up => self.names.is_local(name).await,
+            _ => false,
+        }
     }
 
     /// Answers one request; a redirect is an answer.
@@ -190,8 +205,9 @@ impl Fetcher {
     async fn send(&self, request: &Request, fetch: &Fetch) -> Result<(Head, reqwest::Response), FetchError> {
         let resolve = &self.transport.resolve;
         let index = resolve.iter().position(|each| each.applies_to(&request.url)).unwrap_or(resolve.len());
-        let client = self.clients[index]
-            .get_or_init(|| self.transport.client(resolve.get(index)).map_err(|error| cause(&error)));
+        let client = self.clients[index].get_or_init(|| {
+            self.transport.client(resolve.get(index), &self.names).map_err(|error| cause(&error))
+        });
         let client = client.as_ref().map_err(|why| FetchError::Connect(why.clone()))?;
         let method = request
             .method

@@ -19,6 +19,7 @@ mod fetch;
 mod llm;
 #[cfg(feature = "middleware")]
 pub mod middleware;
+mod names;
 mod oversize;
 mod profile;
 pub mod proxy;

@@ -70,7 +70,7 @@ impl Llm {
             "json_schema": { "name": "records", "strict": true, "schema": question.schema.of_reply() },
         });
         let transport = Transport { timeout: self.timeout, timeout_is_total: true, ..Transport::default() };
-        let client = transport.client(None).map_err(|error| self.describe(&error))?;
+        let client = transport.client(None, &Default::default()).map_err(|error| self.describe(&error))?;
         let mut retries = 0;
         loop {
             let answer = self.post(&client, &request).await?;

@@ -9,6 +9,8 @@ use crawlcache::Invalid;
 use rustls::crypto::CryptoProvider;
 use url::Url;
 
+use crate::names::Names;
+
 /// The limits of a message's head. hyper's own, 100 lines and 16 KiB in HTTP/2, are less than sites send.
 pub(crate) const MOST_HEADERS: usize = 256;
 pub(crate) const LONGEST_HEAD: usize = 128 << 10;
@@ -60,10 +62,15 @@ impl Transport {
     }
 
     /// A client, for everything or for the one host and port that `resolve` names.
-    pub(crate) fn client(&self, resolve: Option<&Resolve>) -> reqwest::Result<reqwest::Client> {
+    pub(crate) fn client(
+        &self,
+        resolve: Option<&Resolve>,
+        names: &Names,
+    ) -> reqwest::Result<reqwest::Client> {
         crypto_provider();
         let mut builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
+            .dns_resolver(names.clone())
             .connect_timeout(self.timeout)
             .read_timeout(self.timeout)
             .tls_danger_accept_invalid_certs(self.accept_invalid_certs)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
 import time
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from ..threads import in_thread
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Coroutine, Mapping
+    from collections.abc import Callable, Coroutine
 
 T = TypeVar("T")
-
-# Stands in the key for credentials that Playwright adds later. Its name gets it the slow hash.
-CREDENTIALS_HEADER = "context-password"
-_CREDENTIALS = ("httpCredentials", "clientCertificates", "http_credentials", "client_certificates")
+P = ParamSpec("P")
 
 
 async def done(result: Any) -> Any:
@@ -33,6 +30,14 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
         return result
     coroutine.close()
     raise TypeError("this belongs to Playwright's async API; use snapshot_async")
+
+
+def blocking(work: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(work)
+    def run_it(*arguments: P.args, **named: P.kwargs) -> T:
+        return run(work(*arguments, **named))
+
+    return run_it
 
 
 class Pace:
@@ -56,18 +61,3 @@ class Pace:
 
 def is_async(context: Any) -> bool:
     return inspect.iscoroutinefunction(context.route)
-
-
-def options_of(context: Any) -> Mapping[str, Any]:
-    """What a context was made with, for which Playwright has no public getter."""
-    options: Mapping[str, Any] = context._impl_obj._options
-    return options
-
-
-def credentials_in(options: Mapping[str, Any]) -> dict[str, str]:
-    found = [options[name] for name in _CREDENTIALS if options.get(name)]
-    return {CREDENTIALS_HEADER: json.dumps(found, sort_keys=True, default=str)} if found else {}
-
-
-def without_passwords(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in (*_CREDENTIALS, "proxy")}

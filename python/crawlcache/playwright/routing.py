@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from playwright.sync_api import Error as PlaywrightError
@@ -13,7 +12,8 @@ from .. import _native
 from ..cache import CacheLike, as_cache
 from ..door import amend
 from ..errors import OfflineMiss, SettingError
-from .calls import CREDENTIALS_HEADER, Pace, credentials_in, done, is_async, options_of, run
+from .calls import Pace, blocking, done, is_async, run
+from .contexts import CREDENTIALS_HEADER, Settings, credentials_in
 from .hops import Answer, FirstHop, Hop, LaterHop
 
 if TYPE_CHECKING:
@@ -65,11 +65,15 @@ class Router:
         self.context, self.cache, self.control = context, as_cache(cache), control
         self.pages = _native.Pages(_native.Door(self.cache._native, {}))
         self.pace = Pace(is_async(context), self.cache._native.is_remote, context)
-        self.credentials = credentials_in(options_of(context))
+        self.settings = Settings(context)
         self.tabs: dict[Any, Tab] = {}
         self._is_offline = self.cache._options["mode"] == "offline"
         # A wrong option is an error now, rather than in every request.
         self.pages.prepare(("GET", "http://localhost/", {}, b"", control), "", None)
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        return credentials_in(self.settings.options)
 
     async def start(self) -> None:
         make_page = self.context.new_page
@@ -86,7 +90,7 @@ class Router:
             await self._open_tab(page)
 
     def _as_callback(self, work: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
-        return work if self.pace.is_async else wraps(work)(lambda *arguments: run(work(*arguments)))
+        return work if self.pace.is_async else blocking(work)
 
     async def _open_tab(self, page: Any) -> None:
         if page is None or page in self.tabs:

@@ -6,10 +6,12 @@ import asyncio
 import json
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 from playwright.sync_api import Error as PlaywrightError
 
@@ -17,7 +19,8 @@ from .. import _native
 from ..cache import CacheLike, as_cache
 from ..door import take_control
 from ..errors import OfflineMiss, SettingError
-from .calls import Pace, credentials_in, done, options_of, run, without_passwords
+from .calls import Pace, blocking, done
+from .contexts import credentials_in, has_own_scripts, options_of, without_passwords
 from .routing import Router, Tab, router_of
 
 if TYPE_CHECKING:
@@ -28,88 +31,76 @@ if TYPE_CHECKING:
     Steps = Callable[[Any], Any]
 
 
-def snapshot(
-    url: str,
-    browser: Any,
-    cache: CacheLike = None,
-    *,
-    render: Steps | None = None,
-    key: object = None,
-    screenshot: bool = False,
-    **options: Any,
-) -> Snapshot:
-    """The page at `url`, rendered only if the cache lacks it or it has changed.
+class _Api:
+    def __init__(self, is_async: bool) -> None:
+        self._is_async = is_async
 
-    `browser` is a `Browser`, a function that launches one, or a `BrowserContext`. `render(page)` takes the
-    place of `page.goto(url, wait_until="networkidle")`, and `key` must then name what it does. `options` are
-    those of `crawlcache.control` and of `Browser.new_context`.
-    """
-    return run(_snapshot(url, browser, cache, render, key, screenshot, options, is_async=False))
+    async def snapshot(
+        self,
+        url: str,
+        browser: Any,
+        cache: CacheLike = None,
+        *,
+        render: Steps | None = None,
+        key: object = None,
+        screenshot: bool = False,
+        **options: Any,
+    ) -> Snapshot:
+        """The page at `url`, rendered only if the cache lacks it or it has changed.
 
+        `browser` is a `Browser`, a function that launches one, or a `BrowserContext`. `render(page)` takes
+        the place of `page.goto(url, wait_until="networkidle")`, and `key` must then name what it does.
+        `options` are those of `crawlcache.control` and of `Browser.new_context`.
+        """
+        if render is not None and key is None:
+            raise SettingError(
+                "key: name what `render` does, such as key='scrolled', so that its pages stay apart"
+            )
+        control = {**take_control(options)}
+        if hasattr(browser, "route"):
+            if options:
+                raise SettingError(f"{next(iter(options))}: the context has its options already")
+            router = await router_of(browser, cache, {})
+            found = await find_in_context(router, url, [key, screenshot], control)
+            if isinstance(found, _native.Snapshot):
+                return found
+            return await _render(router, found, url, render, screenshot, is_blank=False)
 
-async def snapshot_async(
-    url: str,
-    browser: Any,
-    cache: CacheLike = None,
-    *,
-    render: Steps | None = None,
-    key: object = None,
-    screenshot: bool = False,
-    **options: Any,
-) -> Snapshot:
-    """`snapshot` for Playwright's async API."""
-    return await _snapshot(url, browser, cache, render, key, screenshot, options, is_async=True)
-
-
-async def _snapshot(
-    url: str,
-    browser: Any,
-    cache: CacheLike,
-    steps: Steps | None,
-    key: object,
-    screenshot: bool,
-    options: dict[str, Any],
-    is_async: bool,
-) -> Snapshot:
-    if steps is not None and key is None:
-        raise SettingError(
-            "key: name what `render` does, such as key='scrolled', so that its pages stay apart"
-        )
-    control = {**take_control(options)}
-    if hasattr(browser, "route"):
-        if options:
-            raise SettingError(f"{next(iter(options))}: the context has its options already")
-        router = await router_of(browser, cache, {})
-        found = await find_in_context(router, url, [key, screenshot], control)
+        cache = as_cache(cache)
+        pace = Pace(self._is_async, cache._native.is_remote)
+        headers = options.get("extra_http_headers", {}) | credentials_in(options)
+        named = _name([key, screenshot, without_passwords(options)])
+        request = ("GET", url, headers | _as_credential(_saved_state(options)), b"", control)
+        found = await _look_up(_native.Pages(_native.Door(cache._native, {})), pace, request, named, [])
         if isinstance(found, _native.Snapshot):
             return found
-        return await _render(router, found, url, steps, screenshot, is_blank=False)
-
-    cache = as_cache(cache)
-    pace, pages = Pace(is_async, cache._native.is_remote), _native.Pages(_native.Door(cache._native, {}))
-    headers = options.get("extra_http_headers", {}) | credentials_in(options)
-    named = _name([key, screenshot, without_passwords(options)])
-    request = ("GET", url, headers | _as_credential(_saved_state(options)), b"", control)
-    found = await _look_up(pages, pace, request, named, [])
-    if isinstance(found, _native.Snapshot):
-        return found
-    try:
-        proxy = options.get("proxy") or {}
-        if set(proxy) <= {"server"} and not credentials_in(options):
-            confirmed: Snapshot | None = await pace.call(
-                found.revalidate, headers, proxy.get("server"), is_slow=True
-            )
-            if confirmed:
-                return confirmed
-        launched = await done(browser()) if callable(browser) else browser
-        context = await done(launched.new_context(**{"service_workers": "block", **options}))
         try:
-            router = await router_of(context, cache, control)
-            return await _render(router, found, url, steps, screenshot, is_blank=True)
+            proxy = options.get("proxy") or ({} if callable(browser) else _launch_proxy(browser))
+            if set(proxy) <= {"server"} and not credentials_in(options):
+                confirmed: Snapshot | None = await pace.call(
+                    found.revalidate, headers, proxy.get("server"), is_slow=True
+                )
+                if confirmed:
+                    return confirmed
+            launched = await done(browser()) if callable(browser) else browser
+            # The next check would not know of this proxy, and go round it.
+            is_checkable = bool(proxy) or not _launch_proxy(launched)
+            context = await done(launched.new_context(**{"service_workers": "block", **options}))
+            try:
+                router = await router_of(context, cache, control)
+                return await _render(router, found, url, render, screenshot, True, is_checkable)
+            finally:
+                await done(context.close())
         finally:
-            await done(context.close())
-    finally:
-        found.abandon()
+            found.abandon()
+
+
+snapshot = blocking(_Api(is_async=False).snapshot)
+snapshot_async = _Api(is_async=True).snapshot
+
+
+def _launch_proxy(browser: Any) -> dict[str, str]:
+    return {name: value for name, value in (options_of(browser).get("proxy") or {}).items() if value}
 
 
 def _name(parts: object) -> str:
@@ -143,11 +134,15 @@ async def _look_up(
 async def find_in_context(
     router: Router, url: str, key: object, control: dict[str, Any], headers: dict[str, str] | None = None
 ) -> Snapshot | Render:
-    """Looks a page up for a context, whose options, cookies and local storage all say who is asking."""
+    """Looks a page up for a context, whose options, cookies and storage all say who is asking."""
     context, control = router.context, router.control | control
-    state, options = await done(context.storage_state()), options_of(context)
+    extra, options = await router.settings.headers(), router.settings.options
+    try:
+        state = await done(context.storage_state(indexed_db=True))
+    except PlaywrightError:
+        # A database that cannot be read is like no other.
+        state, key = await done(context.storage_state()), [key, uuid4()]
     cookies = sorted(state["cookies"], key=lambda cookie: (cookie["domain"], cookie["name"]))
-    extra = {line["name"].lower(): line["value"] for line in options.get("extraHTTPHeaders") or ()}
 
     def own_headers(target: str) -> dict[str, str]:
         host = urlsplit(target).hostname
@@ -158,7 +153,13 @@ async def find_in_context(
         ("GET", f"https://{domain.lstrip('.')}/", _cookie_header([*group]), b"", control)
         for domain, group in groupby(cookies, lambda cookie: cookie["domain"])
     ]
-    storage = sorted((each["origin"], sorted(map(_name, each["localStorage"]))) for each in state["origins"])
+    storage = sorted(
+        (each["origin"], sorted(map(_name, [*each["localStorage"], *each.get("indexedDB", ())])))
+        for each in state["origins"]
+    )
+    if has_own_scripts(context) and not (control.get("identity") or router.cache._options["identity"]):
+        # No snapshot has this key, since none is stored.
+        key = [key, "scripts"]
     request = ("GET", url, own_headers(url) | (headers or {}) | _as_credential(storage), b"", control)
     found = await _look_up(
         router.pages, router.pace, request, _name([key, without_passwords(options)]), also_as
@@ -200,6 +201,8 @@ async def _check(
 def watch(router: Router, page: Any, render: Render, screenshot: bool) -> Tab:
     """Has the page's requests noted from now until it is closed."""
     render.start(screenshot)
+    if has_own_scripts(router.context) and not render.is_named:
+        render.spoil("its context has scripts that the key does not hold; name the user with identity=")
     page.on("websocket", lambda _: render.spoil("it opens a WebSocket, which cannot go through the cache"))
     tab = router.tabs[page]
     tab.render = render
@@ -207,17 +210,27 @@ def watch(router: Router, page: Any, render: Render, screenshot: bool) -> Tab:
 
 
 async def _render(
-    router: Router, render: Render, url: str, steps: Steps | None, screenshot: bool, is_blank: bool
+    router: Router,
+    render: Render,
+    url: str,
+    steps: Steps | None,
+    screenshot: bool,
+    is_blank: bool,
+    is_checkable: bool = True,
 ) -> Snapshot:
     page = None
     try:
         page = await done(router.context.new_page())
         tab = watch(router, page, render, screenshot)
+        if not is_checkable:
+            render.needs_browser()
         await done(steps(page) if steps else page.goto(url, wait_until="networkidle"))
         if not page.url.startswith(("http://", "https://")):
             render.spoil(f"the browser is at {page.url}")
         html, picture = await done(page.content()), await done(page.screenshot()) if screenshot else None
-        return render.store(page.url, tab.status, html, screenshot=picture, is_blank=is_blank)
+        store = partial(render.store, page.url, tab.status, html, screenshot=picture, is_blank=is_blank)
+        stored: Snapshot = await router.pace.call(store)
+        return stored
     finally:
         render.abandon()
         if page is not None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from scrapy.http import Headers, HtmlResponse
 from scrapy_playwright.handler import DEFAULT_CONTEXT_NAME, ScrapyPlaywrightDownloadHandler
 
 from .._native import Render, Snapshot
+from ..playwright.calls import Pace
 from ..playwright.routing import router_of
 from ..playwright.snapshots import find_in_context, watch
 from .doors import remember
@@ -94,7 +96,8 @@ class DownloadHandler(ScrapyPlaywrightDownloadHandler):  # type: ignore[misc]
                 if isinstance(response, HtmlResponse):
                     extra = json.dumps(_without_cookies(response.headers)).encode()
                     url, status = response.url, response.status
-                    self._note(request, found.store(url, status, response.text, extra=extra, is_blank=False))
+                    store = partial(found.store, url, status, response.text, extra=extra, is_blank=False)
+                    self._note(request, await Pace(True, self._cache._native.is_remote).call(store))
             finally:
                 self._renders.pop(request).abandon()
         return response

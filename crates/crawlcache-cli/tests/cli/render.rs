@@ -217,6 +217,18 @@ fn a_public_page_cannot_call_a_local_address() {
 }
 
 #[test]
+fn a_name_that_leads_to_a_local_address_is_one() {
+    let local = Origin::start(|_, _| html("<p>mine"));
+    let port = local.url("").rsplit(':').next().unwrap().to_owned();
+    let page = format!("<script>fetch('http://inner.example:{port}/secret', {{mode: 'no-cors'}})</script>");
+    let proxy = Origin::start(move |_, _| html(&page));
+    let flags = format!("--proxy={} --resolve=inner.example:{port}:127.0.0.1", proxy.url(""));
+    let ran = User::new().run(&format!("render http://shop.example/ {flags}"));
+    assert_eq!(ran.says("it asks for a local address, http://inner.example").code, 1);
+    assert!(!(local.take_paths() + &proxy.take_paths()).contains("secret"));
+}
+
+#[test]
 fn no_page_sees_what_an_earlier_one_left() {
     let script = "
         const left = [document.cookie, localStorage.length, sessionStorage.length, name, history.length, document.referrer];

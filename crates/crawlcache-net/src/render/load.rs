@@ -41,7 +41,7 @@ pub(super) struct Load<'a> {
     tab: &'a mut Tab,
     recording: &'a mut Recording,
     jar: Jar,
-    downloads: FuturesUnordered<LocalBoxFuture<'a, (Paused, Result<Fetched, FetchError>)>>,
+    downloads: FuturesUnordered<LocalBoxFuture<'a, (Paused, Download)>>,
     connections: HashMap<String, Rc<Semaphore>>,
     /// That of the main frame's last document.
     status: u16,
@@ -70,7 +70,7 @@ impl<'a> Load<'a> {
 
     pub(super) async fn run(mut self, url: &Url) -> Result<Snapshot, RenderError> {
         let options = &self.renderer.options;
-        self.is_local = requests::is_local(url);
+        self.is_local = self.renderer.fetcher.is_local(url).await;
         self.emulate(&self.tab.session);
         self.tab.send("Emulation.setDeviceMetricsOverride", options.metrics());
         self.tab.send("Page.navigate", json!({ "url": url.as_str() }));
@@ -239,13 +239,6 @@ impl<'a> Load<'a> {
             self.recording.spoil("it makes a request that cannot go through the cache".into());
             return self.refuse(&paused);
         };
-        if !self.is_local && requests::is_local(&request.url) {
-            self.recording.spoil(format!(
-                "it asks for a local address, {}",
-                request.url.origin().ascii_serialization()
-            ));
-            return self.refuse(&paused);
-        }
         self.active_at = Instant::now();
         if requests::is_preflight(&request) {
             if fetcher.cache().settings().policy.mode == Mode::Offline {
@@ -257,9 +250,13 @@ impl<'a> Load<'a> {
         }
         let host = self.connections.entry(request.url.authority().to_owned());
         let connections = Rc::clone(host.or_insert_with(|| Rc::new(Semaphore::new(super::CONNECTIONS))));
+        let is_local = self.is_local;
         let download = async move {
+            if !is_local && fetcher.is_local(&request.url).await {
+                return (paused, Download::Local(request.url.origin().ascii_serialization()));
+            }
             let _connection = connections.acquire().await;
-            (paused, requests::download(fetcher, &request).await)
+            (paused, Download::Made(requests::download(fetcher, &request).await))
         };
         self.downloads.push(download.boxed_local());
     }
@@ -269,12 +266,17 @@ impl<'a> Load<'a> {
         self.tab.devtools.send(&paused.session, "Fetch.failRequest", params);
     }
 
-    fn answer(&mut self, paused: &Paused, fetched: Result<Fetched, FetchError>) -> Result<(), RenderError> {
+    fn answer(&mut self, paused: &Paused, download: Download) -> Result<(), RenderError> {
         self.active_at = Instant::now();
-        let Fetched { head, body, age, .. } = match fetched {
-            Ok(fetched) => fetched,
-            Err(error) if paused.is_page => return Err(error.into()),
-            Err(error) => {
+        let Fetched { head, body, age, .. } = match download {
+            Download::Made(Ok(fetched)) => fetched,
+            Download::Local(origin) => {
+                self.recording.spoil(format!("it asks for a local address, {origin}"));
+                self.refuse(paused);
+                return Ok(());
+            }
+            Download::Made(Err(error)) if paused.is_page => return Err(error.into()),
+            Download::Made(Err(error)) => {
                 paused.sent.iter().for_each(|sent| self.recording.failed(sent, &error.to_string()));
                 self.refuse(paused);
                 return Ok(());
@@ -300,4 +302,11 @@ impl<'a> Load<'a> {
         );
         Ok(())
     }
+}
+
+#[allow(clippy::large_enum_variant, reason = "the small one is rare")]
+enum Download {
+    Made(Result<Fetched, FetchError>),
+    /// A public page may not call this origin.
+    Local(String),
 }

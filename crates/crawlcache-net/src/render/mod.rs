@@ -196,6 +196,11 @@ pub async fn revalidate(
         if requests.is_empty() {
             return render.confirm(check);
         }
+        for request in &requests {
+            if !fetcher.is_local(render.url()).await && fetcher.is_local(&request.url).await {
+                return None;
+            }
+        }
         let replies = stream::iter(&requests).map(|request| fetcher.fetch(request)).buffered(CONNECTIONS);
         let mut replies = replies.enumerate();
         while let Some((index, reply)) = replies.next().await {

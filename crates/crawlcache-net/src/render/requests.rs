@@ -1,13 +1,10 @@
 //! A browser's requests as ours, and our replies as a browser's.
 
-use std::net::Ipv4Addr;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crawlcache::{Head, Headers, Jar, Request};
 use crawlcache_core::{cookies, parse_url, units};
 use serde_json::{Value, json};
-use url::{Host, Url};
 
 use super::devtools::text;
 use crate::{FetchError, Fetched, Fetcher, Profile};
@@ -36,25 +33,6 @@ pub(super) fn request(paused: &Value, profile: &Profile, jar: &Jar) -> Option<Re
     let pieces: Option<Vec<_>> = pieces.map(|piece| STANDARD.decode(piece["bytes"].as_str()?).ok()).collect();
     request.body = Some(pieces?.concat().into());
     Some(request)
-}
-
-/// Whether a URL spells out that it is on this machine or a private network. No name is looked up.
-pub(super) fn is_local(url: &Url) -> bool {
-    let is_local_v4 =
-        |it: Ipv4Addr| it.is_loopback() || it.is_private() || it.is_link_local() || it.is_unspecified();
-    match url.host() {
-        Some(Host::Ipv4(address)) => is_local_v4(address),
-        Some(Host::Ipv6(it)) => {
-            it.to_ipv4_mapped().is_some_and(is_local_v4)
-                || it.is_loopback()
-                || it.is_unspecified()
-                || it.is_unique_local()
-                || it.is_unicast_link_local()
-        }
-        Some(Host::Domain(name)) => (name.trim_end_matches('.').rsplit_once('.'))
-            .is_none_or(|(_, last)| ["localhost", "local", "internal", "test"].contains(&last)),
-        None => false,
-    }
 }
 
 fn is_scripted(resource_type: &str) -> bool {

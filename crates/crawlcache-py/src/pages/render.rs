@@ -135,6 +135,15 @@ impl Render {
         request.sent.as_ref().and_then(|sent| self.with_task(|task| task.recording.failed(sent, why)));
     }
 
+    #[getter]
+    fn is_named(&self) -> bool {
+        self.with_task(|task| task.render.is_named()).unwrap_or_default()
+    }
+
+    fn needs_browser(&self) {
+        self.with_task(|task| task.recording.needs_browser());
+    }
+
     fn spoil(&self, why: String) {
         self.with_task(|task| task.recording.spoil(why));
     }

@@ -11,6 +11,7 @@ use super::trail::Hop;
 use super::{Found, Hit, Outcome};
 use crate::Cache;
 use crate::flights::Flight;
+use crate::pages::carry_snapshots;
 use crate::store::Change;
 use crate::writer::Job;
 
@@ -208,6 +209,7 @@ impl Fetch {
         let earlier = self.found.stored.take();
         let exchange = engine.exchange(&self.request, &self.found.asker);
         note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
+        earlier.iter().for_each(|entry| carry_snapshots(&entry.record, &mut reply.notes));
         engine.note_sender(&self.request, &mut reply.notes);
         engine.note_visit(exchange, address.key);
         let displaced = earlier.filter(|entry| !entry.record.head.is_redirect());

@@ -196,9 +196,7 @@ impl Cache {
     pub fn reject_entry(&self, key: Key, url: &str) -> bool {
         let stored = self.engine.read(&key, Read::INSPECT_RECORD);
         let was_stored = !matches!(stored, Ok(None));
-        for other in stored.iter().flatten().flat_map(|entry| self.rejected_with(&entry.record)) {
-            self.engine.submit(Job::ready(Change::Delete(other), None));
-        }
+        stored.iter().flatten().for_each(|entry| self.reject_with(&entry.record));
         self.engine.withdraw_redirects(url, true);
         self.engine.submit(Job::ready(Change::Delete(key), None));
         self.flush();

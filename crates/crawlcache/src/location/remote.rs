@@ -3,12 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crawlcache_core::secrets::MASK;
-use crawlcache_core::{Invalid, units};
+use crawlcache_core::{Digest, Invalid, units};
 use url::Url;
 
+const STATE_HOME: &str = "XDG_STATE_HOME";
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +60,7 @@ impl Service {
 
     fn reads(self, variable: &str) -> bool {
         match self {
+            _ if variable == STATE_HOME => true,
             Self::Redis => false,
             Self::S3 => variable.starts_with("AWS_"),
             Self::Apify => variable.starts_with("APIFY_") || variable.starts_with("CRAWLEE_"),
@@ -138,6 +141,19 @@ impl Remote {
         let is_true =
             |value: &str| matches!(&*value.to_ascii_lowercase(), "1" | "true" | "t" | "yes" | "y" | "on");
         self.variable(name).is_some_and(is_true)
+    }
+
+    /// Where this machine keeps what it could not write to the store. It is the same whatever the password.
+    pub(crate) fn backlog_folder(&self) -> PathBuf {
+        let usual = || std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".local").join("state");
+        let names_server = |name: &str| {
+            ["_URL", "_PROFILE", "_STORAGE_DIR", "APIFY_TOKEN"].iter().any(|it| name.contains(it))
+        };
+        let servers =
+            self.variables.iter().filter(|(name, _)| names_server(name)).map(|(_, value)| value.clone());
+        let place = self.url[url::Position::BeforeHost..url::Position::AfterPath].trim_end_matches('/');
+        let name = Digest::of_fields([place.into()].into_iter().chain(self.option("prefix")).chain(servers));
+        self.variable(STATE_HOME).map_or_else(usual, PathBuf::from).join("crawlcache").join(name.to_string())
     }
 
     /// Off Apify's platform its stores are folders.

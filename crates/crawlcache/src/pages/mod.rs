@@ -6,6 +6,7 @@
 
 mod check;
 mod recording;
+mod rejection;
 mod render;
 mod snapshot;
 mod upkeep;
@@ -16,6 +17,9 @@ use crawlcache_core::{Action, Address, Decision, Digest, Entry, Key, Reason, Rec
 
 pub use self::check::Check;
 pub use self::recording::{Purpose, Received, Recording, Sent};
+pub(crate) use self::rejection::carry_snapshots;
+#[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
+pub(crate) use self::rejection::rejected_with;
 pub use self::render::Render;
 use self::snapshot::Manifest;
 pub use self::snapshot::{DataReply, Snapshot};

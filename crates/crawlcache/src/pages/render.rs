@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crawlcache_core::{Action, Address, Body, Decision, Entry, Key, Layer, Reason, Refusal, Reply};
 
-use super::{COUNTERS, Check, PageHit, PageRequest, Recording, Snapshot, Stored};
+use super::{COUNTERS, Check, PageHit, PageRequest, Purpose, Recording, Snapshot, Stored};
 use crate::flights::Flight;
 use crate::store::Change;
 use crate::writer::Job;
@@ -38,6 +38,11 @@ impl Render {
     /// Where the page belongs.
     pub fn key(&self) -> Key {
         self.address.key
+    }
+
+    /// The page's URL.
+    pub fn url(&self) -> &url::Url {
+        &self.page.request.url
     }
 
     /// Why the cache did not answer.
@@ -79,11 +84,15 @@ impl Render {
         Recording::new(&self.cache, &self.page.request, self.address.private)
     }
 
+    /// Whether the caller has given an identity.
+    pub fn is_named(&self) -> bool {
+        self.address.parts.iter().any(|part| part.name == "identity")
+    }
+
     /// Whether the requests showed credentials or a login that the page's key does not. From a browser
     /// that started blank those are the page's own; any other may have brought a user's.
     pub fn has_unnamed_user(&self, recording: &Recording) -> bool {
-        let is_named = self.address.parts.iter().any(|part| part.name == "identity");
-        !is_named && !recording.marks.iter().all(|mark| self.address.marks.contains(mark))
+        !self.is_named() && !recording.marks.iter().all(|mark| self.address.marks.contains(mark))
     }
 
     /// Ends a render that gave no page. If the site said that it is gone, its snapshots go too.
@@ -99,9 +108,12 @@ impl Render {
         if recording.flaw().is_some() || snapshot.status >= 400 {
             self.fail(&recording);
         }
+        let documents = recording.sources.iter().filter(|source| source.purpose == Purpose::Document);
+        let documents: Vec<Key> = documents.map(|source| source.key).collect();
         let entry = self.admit(snapshot, recording, self.started.elapsed());
         engine.count(COUNTERS, if entry.is_ok() { "stored" } else { "refused" }, 1);
         let entry = Arc::new(entry?);
+        documents.iter().for_each(|document| self.cache.note_snapshot(document, self.address.key));
         if self.decision.reason != Reason::Absent {
             // Or a folder would keep what is replaced as history.
             engine.submit(Job::ready(Change::Delete(self.address.key), None));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crawlcache_core::{Head, Key, Layer, Record};
 
 use super::snapshot::{Manifest, moved_to};
-use super::{COUNTERS, OPTIONS_PART, PageRequest, Purpose, Snapshot};
+use super::{COUNTERS, OPTIONS_PART, PageRequest, Snapshot};
 use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Cache, Counts, Error, Filter, Outcome};
@@ -92,22 +92,9 @@ impl Cache {
         }
     }
 
-    fn snapshots_at(&self, url: &str) -> Vec<Record> {
+    pub(super) fn snapshots_at(&self, url: &str) -> Vec<Record> {
         let pages = self.list_exactly(Layer::Page, vec![url.to_owned()]).flatten().flatten();
         pages.filter(|page| page.url == url).collect()
-    }
-
-    /// Removes a URL's snapshots. A remote store is read whole for that, unless it never had any.
-    pub(crate) fn reject_snapshots(&self, url: &str) {
-        let has_rendered = |counts: Counts| counts.get(COUNTERS) > 0;
-        if !self.location().is_remote()
-            || has_rendered(self.counts())
-            || self.engine.with_store(|store| store.counts()).is_ok_and(has_rendered)
-        {
-            for page in self.snapshots_at(url) {
-                self.engine.submit(Job::ready(Change::Delete(page.key), None));
-            }
-        }
     }
 
     /// The snapshots that `filter` selects, whatever its layer.
@@ -162,22 +149,6 @@ impl Cache {
             (is_by_url && filter.matches(record, now))
                 || manifest.sources.iter().any(|source| removed.contains(&source.key))
         })
-    }
-
-    /// What goes with a rejected entry: a snapshot's documents and data, or a reply's snapshots. A
-    /// remote store would have to be read whole for those.
-    pub(crate) fn rejected_with(&self, record: &Record) -> Vec<Key> {
-        if let Some(manifest) = Manifest::of(record).filter(|_| record.layer == Layer::Page) {
-            let sources = manifest.sources.into_iter();
-            sources
-                .filter(|it| matches!(it.purpose, Purpose::Document | Purpose::Data))
-                .map(|it| it.key)
-                .collect()
-        } else if self.location().is_remote() {
-            Vec::new()
-        } else {
-            self.snapshots_at(&record.url).iter().map(|page| page.key).collect()
-        }
     }
 
     pub(crate) fn remove_pages_made_from(&self, reply: &Key) -> Result<u64, Error> {

@@ -83,6 +83,13 @@ pub fn snapshot_is_confirmed_and_removed(cache: &Cache) {
     }
     assert!(cache.reject(&get("/app")));
     assert_eq!(outcome(cache, "1"), Outcome::Miss);
+
+    let mut again = get("/app");
+    again.control.retry = true;
+    ask(cache, &again, html("<p>app"));
+    let document = cache.stored(&get("/app")).unwrap().record;
+    assert!(cache.reject_entry(document.key, &document.url));
+    assert_eq!(outcome(cache, "1"), Outcome::Miss);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crawlcache::pages::{PageLookup, PageRequest, Purpose, Received, Snapshot};
 use crawlcache::store::{self, Change};
 use crawlcache::{Cache, Counts, Filter, Settings};
 use serde_json::json;
@@ -51,6 +52,33 @@ fn claims_and_rejections_outlast_an_outage(kind: &str) {
     });
 }
 
+fn claims_and_rejections_outlast_their_process(kind: &str) {
+    let server = Server::start(kind);
+    let state = tempfile::tempdir().unwrap();
+    let mut access = server.relayed("a");
+    access.1.push(("XDG_STATE_HOME".into(), state.path().to_str().unwrap().into()));
+    let (cache, other) = (open(&access), open(&server.direct("a")));
+    visit(&cache, 0..2);
+    let PageLookup::Render(mut render) = cache.page(&PageRequest::new(get("/0"), ""), None) else { panic!() };
+    let (mut recording, page, key) = (render.record(), html("page 0"), render.key());
+    let sent = recording.sending(&mut get("/0"), Purpose::Document);
+    recording.answered(sent, Received { head: &page.head, body: &"page 0".into(), age: Duration::ZERO });
+    render.store(&Snapshot { status: 200, html: "page 0".into(), ..Snapshot::default() }, recording).unwrap();
+    cache.flush();
+    server.call(json!(["set_state", "refusing"]));
+    cache.reject(&get("/0"));
+    let store = store::open(cache.location(), &Settings::default()).unwrap();
+    assert!(store.write(&[Change::Put(claim().into())]).is_err());
+    drop((cache, store));
+
+    server.call(json!(["set_state", "up"]));
+    assert!(other.entry(&key).unwrap().is_some());
+    drop(open(&access));
+    assert_eq!(["/0", "/1"].map(|path| support::cached(&other, &get(path)).is_some()), [false, true]);
+    assert_eq!([key, claim().record.key].map(|key| other.entry(&key).unwrap().is_some()), [false, true]);
+    assert_eq!(state.path().join("crawlcache").read_dir().unwrap().count(), 0);
+}
+
 fn looking_at_a_dead_store_is_an_error(kind: &str) {
     let server = Server::start(kind);
     let location = server.relayed("a").location();
@@ -71,6 +99,7 @@ fn wrong_credentials_are_an_error_that_hides_them(kind: &str) {
 on_every_service! {
     an_outage_costs_one_wait_and_ends_by_itself
     claims_and_rejections_outlast_an_outage
+    claims_and_rejections_outlast_their_process
     looking_at_a_dead_store_is_an_error
     wrong_credentials_are_an_error_that_hides_them
 }

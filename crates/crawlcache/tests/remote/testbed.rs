@@ -20,7 +20,9 @@ impl Access {
         // Whoever runs the tests keeps their own profile out of them.
         let no_files =
             ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"].map(|name| (name.into(), "none".into()));
-        Location::with_variables(&self.0, self.1.iter().cloned().chain(no_files)).unwrap()
+        let state = format!("{}/state-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        let variables = [("XDG_STATE_HOME".into(), state)].into_iter().chain(self.1.clone()).chain(no_files);
+        Location::with_variables(&self.0, variables).unwrap()
     }
 
     pub fn with_option(self, option: &str) -> Self {

@@ -16,11 +16,12 @@ mod upkeep;
 mod web;
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crawlcache_core::codec::Effort;
-use crawlcache_core::{Damage, Entry, Key, Layer};
+use crawlcache_core::{Damage, Digest, Entry, Key, Layer, Mode};
 
 use self::backend::{Backend, Failure, Write};
 use self::backlog::Backlog;
@@ -29,6 +30,7 @@ use self::tally::Tally;
 use super::{Change, Grant, Page, Read, Scan, Store, Unindexed};
 use crate::fork::PerProcess;
 use crate::location::{Remote, Service};
+use crate::pages::rejected_with;
 use crate::{Counts, Error, Settings, lock};
 
 /// Far more keys than are written while one read is under way.
@@ -37,6 +39,8 @@ const REMEMBERED_WRITES: usize = 4096;
 pub(super) struct RemoteStore {
     breaker: Arc<Breaker>,
     backlog: Backlog,
+    /// We may only read, so the backlog waits for others.
+    is_forbidden: AtomicBool,
     tally: PerProcess<Tally>,
     effort: Effort,
     max_size: Option<u64>,
@@ -68,21 +72,41 @@ impl RemoteStore {
             breaker.disconnect();
             return Err(Error::open(remote, failure.into_cause()));
         }
-        Ok(Self {
+        let store = Self {
             breaker,
-            backlog: Backlog::default(),
+            backlog: Backlog::new(remote.backlog_folder()),
+            is_forbidden: AtomicBool::new(settings.policy.mode == Mode::Offline),
             tally: PerProcess::default(),
             effort: settings.effort,
             max_size: settings.max_size,
             written: Mutex::new(vec![Key::default(); REMEMBERED_WRITES]),
-        })
+        };
+        store.catch_up();
+        Ok(store)
     }
 
+    /// Writes the backlog. An entry that was rejected unread can only now name what goes with it.
     fn catch_up(&self) {
-        let changes = self.backlog.changes();
-        if !changes.is_empty() {
-            let _ = self.write(&changes);
+        let mut changes = self.backlog.load();
+        if changes.is_empty() || self.is_forbidden.load(Ordering::Relaxed) {
+            return;
         }
+        let deleted = changes.iter().filter(|it| matches!(it, Change::Delete(_))).map(Change::key);
+        let mut others = Vec::new();
+        for key in deleted {
+            match self.read(&key, false) {
+                Ok(entry) => others.extend(entry.iter().flat_map(|entry| rejected_with(&entry.record))),
+                Err(Error::DamagedEntry(_)) => {}
+                Err(_) => return,
+            }
+        }
+        changes.extend(others.into_iter().map(Change::Delete));
+        let _ = self.write(&changes);
+    }
+
+    fn read(&self, key: &Key, with_body: bool) -> Result<Option<Entry>, Error> {
+        let value = self.breaker.call(|backend| backend.get(vec![key.to_string()]))?.pop().flatten();
+        Ok(value.map(|value| unpack(key, &value, with_body)).transpose()?)
     }
 
     fn pack(&self, change: &Change) -> Write {
@@ -97,6 +121,10 @@ impl RemoteStore {
     }
 }
 
+fn key_named(name: &str) -> Option<Key> {
+    Some(Digest(u128::from_str_radix(name, 16).ok()?.to_be_bytes())).filter(|key| key.to_string() == name)
+}
+
 fn slot(key: &Key) -> usize {
     key.halves().1 as usize % REMEMBERED_WRITES
 }
@@ -109,25 +137,19 @@ fn unpack(key: &Key, value: &[u8], with_body: bool) -> Result<Entry, Damage> {
 
 impl Store for RemoteStore {
     fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
-        if let Some(pending) = self.backlog.get(key) {
-            return Ok(pending);
-        }
-        let value = self.breaker.call(|backend| backend.get(vec![key.to_string()]))?.pop().flatten();
-        Ok(value.map(|value| unpack(key, &value, read.body)).transpose()?)
+        self.backlog.get(key).map_or_else(|| self.read(key, read.body), Ok)
     }
 
     fn write(&self, changes: &[Change]) -> Result<(), Error> {
         let mut keys = HashSet::new();
         let last_of_each: Vec<_> = changes.iter().rev().filter(|change| keys.insert(change.key())).collect();
-        let mut is_forbidden = false;
         let outcome = self.breaker.change(|backend| {
             let outcome = backend.write(last_of_each.iter().map(|change| self.pack(change)).collect());
-            is_forbidden = matches!(outcome, Err(Failure::Denied(_)));
+            self.is_forbidden.store(matches!(outcome, Err(Failure::Denied(_))), Ordering::Relaxed);
             outcome
         });
         match outcome {
             Ok(()) => self.backlog.settle(&last_of_each),
-            Err(_) if is_forbidden => {}
             Err(_) => self.backlog.keep(&last_of_each),
         }
         let mut written = lock(&self.written);

@@ -3,7 +3,7 @@
 use crawlcache_core::{Damage, Digest, Key, Layer, Record};
 
 use super::backend::Write;
-use super::{RemoteStore, tally, unpack};
+use super::{RemoteStore, key_named, tally, unpack};
 use crate::Error;
 use crate::store::{Damaged, Listed, Page, Unindexed};
 
@@ -49,10 +49,7 @@ impl RemoteStore {
 
     fn list(&self, after: Option<&str>, limit: Option<usize>) -> Result<(Sizes, Option<String>), Error> {
         let listing = self.breaker.call(|backend| backend.list("", after, limit))?;
-        let as_entry = |(name, size): &(String, u64)| {
-            let key = Digest(u128::from_str_radix(name, 16).ok()?.to_be_bytes());
-            (key.to_string() == *name).then_some((key, *size))
-        };
+        let as_entry = |(name, size): &(String, u64)| Some((key_named(name)?, *size));
         Ok((listing.names.iter().filter_map(as_entry).collect(), listing.next))
     }
 
