@@ -7,6 +7,8 @@ BENCHMARKS = [
     "scale",
     "views",
     "clients",
+    "wide",
+    "growth",
     "remote",
     "stores",
     "pages",

@@ -19,7 +19,6 @@ import requests_cache
 from scrapy import Request, Spider
 from scrapy.downloadermiddlewares import httpcompression
 from scrapy.http import Response
-from scrapy.responsetypes import responsetypes
 from scrapy.utils.misc import load_object
 from scrapy.utils.test import get_crawler
 
@@ -41,10 +40,10 @@ STORAGES = {
 Row = tuple[str, str, float, float]
 
 
-def microseconds_each(count: int, *passes: Callable[[], object]) -> list[float]:
+def microseconds_each(count: int, *passes: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
     """The best CPU time of each pass. They take turns, so that a busy moment hits all of them."""
     best = [float("inf")] * len(passes)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for index, work in enumerate(passes):
             started = time.process_time()
             work()
@@ -52,15 +51,17 @@ def microseconds_each(count: int, *passes: Callable[[], object]) -> list[float]:
     return best
 
 
-def client_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
-    cache = crawlcache.Cache(scratch / "clients")
+def client_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) -> list[Row]:
+    caches = [crawlcache.Cache(scratch / f"client{number}") for number in range(4)]
 
-    def compare(door: str, peer: str, *passes: Callable[[], object]) -> Row:
-        for fill in passes:
-            fill()
-        cache.close()
-        ours, theirs = microseconds_each(len(urls), *passes)
-        return door, peer, ours, theirs
+    def compare(door: str, peer: str, *passes: Callable[[], object]) -> list[Row]:
+        """A miss includes the download and the writer thread's work."""
+        stored = [lambda fill=fill: (fill(), [cache.close() for cache in caches]) for fill in passes]
+        misses, hits = microseconds_each(len(urls), *stored, rounds=1), microseconds_each(len(urls), *passes)
+        return [
+            (door.format("hit"), peer, hits[0], hits[1]),
+            (door.format("miss"), peer, misses[0], misses[1]),
+        ]
 
     def blocking(client: Any) -> Callable[[], object]:
         return lambda: sum(len(client.get(url).content) for url in urls)
@@ -77,24 +78,29 @@ def client_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
     async def open_sessions(stack: AsyncExitStack) -> list[Any]:
         backend = aiohttp_client_cache.SQLiteBackend(str(scratch / "aiohttp.db"))
         sessions = [
-            aiohttp.ClientSession(middlewares=[crawlcache.aiohttp.middleware(cache)]),
-            aiohttp_client_cache.CachedSession(cache=backend),
-            crawlcache.httpx.AsyncCachedClient(cache),
+            aiohttp.ClientSession(middlewares=[crawlcache.aiohttp.middleware(caches[0])], proxy=proxy),
+            aiohttp_client_cache.CachedSession(cache=backend, proxy=proxy),
+            crawlcache.httpx.AsyncCachedClient(caches[1], proxy=proxy),
             hishel.httpx.AsyncCacheClient(
-                storage=hishel.AsyncSqliteStorage(database_path=scratch / "async.db")
+                storage=hishel.AsyncSqliteStorage(database_path=scratch / "async.db"), proxy=proxy
             ),
         ]
         return [await stack.enter_async_context(session) for session in sessions]
 
     by_requests = (
-        crawlcache.requests.CachedSession(cache),
+        crawlcache.requests.CachedSession(caches[2]),
         requests_cache.CachedSession(str(scratch / "requests.db")),
     )
+    for session in by_requests:
+        session.proxies = {"http": proxy} if proxy else {}
     storage = hishel.SqliteStorage(database_path=scratch / "sync.db")
-    clients = crawlcache.httpx.CachedClient(cache), hishel.httpx.CacheClient(storage=storage)
+    clients = (
+        crawlcache.httpx.CachedClient(caches[3], proxy=proxy),
+        hishel.httpx.CacheClient(storage=storage, proxy=proxy),
+    )
     rows = [
-        compare("requests hit", "requests-cache", *map(blocking, by_requests)),
-        compare("httpx hit", "hishel", *map(blocking, clients)),
+        *compare("requests {}", "requests-cache", *map(blocking, by_requests)),
+        *compare("httpx {}", "hishel", *map(blocking, clients)),
     ]
     with asyncio.Runner() as runner:
         stack = AsyncExitStack()
@@ -103,18 +109,18 @@ def client_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
         def looping(work: Callable[[Any], Any], pair: list[Any]) -> list[Callable[[], object]]:
             return [lambda session=session: runner.run(work(session)) for session in pair]
 
-        rows.append(compare("httpx hit, async", "hishel", *looping(by_httpx, sessions[2:])))
-        rows.append(compare("aiohttp hit", "aiohttp-client-cache", *looping(by_aiohttp, sessions[:2])))
+        rows.extend(compare("httpx {}, async", "hishel", *looping(by_httpx, sessions[2:])))
+        rows.extend(compare("aiohttp {}", "aiohttp-client-cache", *looping(by_aiohttp, sessions[:2])))
         runner.run(stack.aclose())
     return rows
 
 
-def downloaded(urls: Sequence[str]) -> list[tuple[Request, Response]]:
+def downloaded(urls: Sequence[str], proxy: str | None = None) -> list[tuple[Request, Response]]:
     """The replies as Scrapy's cache gets them: still compressed."""
     pairs = []
     with requests.Session() as session:
         for url in urls:
-            reply = session.get(url, stream=True)
+            reply = session.get(url, stream=True, proxies={"http": proxy})
             headers = [(name, value) for name, value in reply.headers.items() if name != "Transfer-Encoding"]
             pairs.append(
                 (Request(url), Response(url, headers=headers, body=reply.raw.read(decode_content=False)))
@@ -128,8 +134,8 @@ def inline_decoder(crawler: Any) -> Any:
     return httpcompression.HttpCompressionMiddleware.from_crawler(crawler)
 
 
-def storage_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
-    pairs = downloaded(urls)
+def storage_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) -> list[Row]:
+    pairs = downloaded(urls, proxy)
 
     def opened(name: str, folder: str) -> tuple[Any, Spider]:
         settings = {"HTTPCACHE_DIR": str(scratch / folder / name), "TWISTED_REACTOR_ENABLED": False}
@@ -159,7 +165,7 @@ def storage_rows(urls: Sequence[str], scratch: Path) -> list[Row]:
         async def read() -> None:
             for request, _ in pairs:
                 response = await decoder.process_response(request, storage.retrieve_response(spider, request))
-                assert type(response) is responsetypes.from_content_type("text/html")
+                assert "Content-Encoding" not in response.headers
 
         return lambda: runner.run(read())
 

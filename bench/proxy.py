@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from http.client import HTTPSConnection
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def running(command: Sequence[str], port: int) -> Iterator[Server]:
 
 
 @contextmanager
-def crawlcache(home: Path) -> Iterator[Server]:
+def crawlcache_proxy(home: Path, *more_flags: str) -> Iterator[Server]:
     port = free_port()
     flags = [
         f"--listen={port}",
@@ -52,7 +52,7 @@ def crawlcache(home: Path) -> Iterator[Server]:
         "--workers=1",
         "--accept-invalid-certs",
     ]
-    with running([CRAWLCACHE, "proxy", *flags], port) as server:
+    with running([CRAWLCACHE, "proxy", *flags, *more_flags], port) as server:
         yield server
 
 
@@ -62,7 +62,8 @@ def nginx_cache(home: Path, origin: str) -> Iterator[Server]:
     with nginx(
         f"""proxy_cache_path {home}/nginx{port} keys_zone=pages:10m; open_file_cache max=10000; sendfile off;
         server {{ listen 127.0.0.1:{port};
-            location / {{ proxy_pass {origin}; proxy_cache pages; proxy_http_version 1.1; }} }}""",
+            location / {{ proxy_pass {origin}; proxy_cache pages; proxy_http_version 1.1;
+                proxy_set_header Host $host; proxy_cache_key $host$request_uri; }} }}""",
         port,
     ) as process:
         yield process, port
@@ -107,20 +108,25 @@ def wrk(home: Path, port: int, connections: int = 16, seconds: int = 2) -> int:
     return int(report.split(" requests in")[0].split()[-1])
 
 
+def warm_hit(home: Path, proxy: AbstractContextManager[Server], pages: int, log: Path | None = None) -> float:
+    """`log` is the origin's, which shows whether every request was a hit."""
+    with proxy as server:
+        warmed = 0
+        while warmed < WARM_UP * pages:
+            warmed += wrk(home, server[1])
+        wrk(home, server[1])
+        logged = log and log.stat().st_size
+        cost = microseconds_each(server, lambda port: wrk(home, port))
+        assert logged == (log and log.stat().st_size), "not every request was a hit"
+    return cost
+
+
 def plain_hits(home: Path, site: Site) -> list[str]:
     log = home / f"{site.name}.log"
     with serve(site.root, log) as origin:
         (home / "urls").write_text("".join(f"{origin}{page}\n" for page in site.pages()))
-        costs = []
-        for proxy in [crawlcache(home), nginx_cache(home, origin), squid(home)]:
-            with proxy as server:
-                warmed = 0
-                while warmed < WARM_UP * len(site.pages()):
-                    warmed += wrk(home, server[1])
-                wrk(home, server[1])
-                logged = log.stat().st_size
-                costs.append(microseconds_each(server, lambda port: wrk(home, port)))
-                assert log.stat().st_size == logged, "not every request was a hit"
+        proxies = [crawlcache_proxy(home), nginx_cache(home, origin), squid(home)]
+        costs = [warm_hit(home, proxy, len(site.pages()), log) for proxy in proxies]
     ours, *peers = costs
     return [site.name, f"{ours:.1f}", *(beside(ours, peer, 1) for peer in peers)]
 
@@ -151,7 +157,7 @@ def secure_hits(home: Path, site: Site) -> list[str]:
 
     config = f"""gzip on; gzip_comp_level 6; server {{ listen 127.0.0.1:{port} ssl; root {site.root};
         ssl_certificate {home}/site.pem; ssl_certificate_key {home}/site.key; }}"""
-    with crawlcache(home) as ours:
+    with crawlcache_proxy(home) as ours:
         with nginx(config, port), running(*mitmproxy(f"-w{home}/flows")) as recorder:
             load(recorder[1])
             load(ours[1])
@@ -180,7 +186,7 @@ def under_load(home: Path) -> list[list[str]]:
         return f"{int(kibibytes) * 1024 / 1e6:.0f}"
 
     rows = []
-    with serve(POSTGRESQL.root) as origin, crawlcache(home) as server:
+    with serve(POSTGRESQL.root) as origin, crawlcache_proxy(home) as server:
         (home / "urls").write_text("".join(f"{origin}{page}\n" for page in POSTGRESQL.pages()))
         wrk(home, server[1])
         rows.append([f"1,000 connections, {wrk(home, server[1], 1000, 3):,} requests", peak(server)])
@@ -188,7 +194,7 @@ def under_load(home: Path) -> list[list[str]]:
     for name, path in [("with its length", "file"), ("of unknown length", "file.html")]:
         port = free_port()
         config = f"server {{ listen 127.0.0.1:{port}; root {home}/large; ssi on; }}"
-        with nginx(config, port), crawlcache(home) as server:
+        with nginx(config, port), crawlcache_proxy(home) as server:
             fetch = [
                 "curl",
                 "-fsS",
