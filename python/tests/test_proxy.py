@@ -336,7 +336,7 @@ def test_a_websocket_passes_through_a_tunnel(start):
         server.shutdown()
 
 
-@pytest.mark.parametrize("length", [999, 200_000])
+@pytest.mark.parametrize("length", [999, 200_000, 1_200_000])
 def test_a_reply_kept_in_memory_follows_the_store(origin, start, tmp_path, length):
     pages = [f"<p>{version}</p>" * length for version in range(3)]
     origin.script(
@@ -347,7 +347,10 @@ def test_a_reply_kept_in_memory_follows_the_store(origin, start, tmp_path, lengt
     while "Content-Encoding" not in (hit := get(proxy, origin())).headers and time.monotonic() < deadline:
         assert hit.text == pages[0]
     assert (hit.headers["Content-Encoding"], hit.text) == ("gzip", pages[0])
-    assert "Content-Encoding" not in get(proxy, origin(), headers={"Accept-Encoding": "identity"}).headers
+    for pause in (1, 0):
+        plain = get(proxy, origin(), headers={"Accept-Encoding": "identity"})
+        assert "Content-Encoding" not in plain.headers and plain.text == get(proxy, origin()).text == pages[0]
+        time.sleep(pause)
     get(proxy, origin(), headers={"Crawlcache-Refresh": "1"})
     proxy.flush()
     assert get(proxy, origin()).text == pages[1]

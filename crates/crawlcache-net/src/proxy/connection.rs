@@ -10,7 +10,7 @@ use crawlcache_core::parse_url;
 use super::Shared;
 use super::forward::{forward, revalidate_later};
 use super::incoming::{Incoming, Route, take_control};
-use super::replies::{Fault, rejection_bytes, send_all};
+use super::replies::{Fault, hit_bytes, rejection_bytes, send_all};
 use super::wire::{RequestHead, Wire, malformed, within};
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -107,13 +107,22 @@ async fn answer(
         shared.hot.expire_all();
         return wire.send(&rejection_bytes(incoming, was_stored)).await.map(|()| None);
     }
+    if let Some(key) = key
+        && let Some(reply) = shared.hot.renew(&shared.cache, key, incoming).await
+    {
+        return send_all(wire, &reply).await.map(|()| None);
+    }
     let since = shared.hot.now();
     match shared.cache.lookup(&incoming.request).await {
         Lookup::Hit(hit) => {
             if hit.reason == Reason::StaleWhileRevalidate {
                 tokio::spawn(revalidate_later(Arc::clone(shared), incoming.clone()));
             }
-            send_all(wire, &shared.hot.prepare(shared.cache.inner(), key, incoming, *hit, since)).await?;
+            let reply = match key {
+                Some(key) => shared.hot.keep(shared.cache.inner(), key, incoming, *hit, false, since),
+                None => hit_bytes(incoming, &hit, None, false),
+            };
+            send_all(wire, &reply).await?;
         }
         Lookup::Offline(miss) => return Ok(Some(Fault::offline(miss))),
         // Boxed, or every idle connection would carry the room for it.

@@ -127,7 +127,7 @@ pub(super) async fn revalidate_later(shared: Arc<Shared>, mut incoming: Incoming
 }
 
 async fn send_stored(client: &mut Wire, incoming: &Incoming, hit: &Hit, status: String) -> io::Result<()> {
-    send_all(client, &hit_bytes(incoming, hit, Some(status), None)).await
+    send_all(client, &hit_bytes(incoming, hit, Some(status), false)).await
 }
 
 /// Sends the request, passes on interim replies, and returns the start of the final one.

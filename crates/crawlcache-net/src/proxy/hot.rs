@@ -8,23 +8,28 @@ use bytes::Bytes;
 use crawlcache::{Cache, Hit};
 use crawlcache_core::coding;
 
+use super::framing::has_body;
 use super::incoming::Incoming;
-use super::replies::{LONGEST_JOINED, hit_bytes};
+use super::replies::hit_bytes;
+use crate::AsyncCache;
 
 /// With the 100 ms in which a write reaches other processes, a change is seen within a second.
 const LIFETIME: Duration = Duration::from_millis(900);
 const CAPACITY: u64 = 64 << 20;
+/// So few that each can hold the longest reply.
+const SHARDS: usize = 4;
+const LONGEST_KEPT: usize = 8 << 20;
 /// Compressing a page costs as much as sending it many times, so only one in demand is.
 const USES_BEFORE_GZIP: u64 = 8;
 const SHORTEST_GZIPPED: usize = 1024;
-const LONGEST_GZIPPED: usize = 8 << 20;
+const LONGEST_GZIPPED: usize = 32 << 20;
 
 struct Ready {
-    /// Empty while the reply is too large to keep, which compressing it may change.
-    bytes: Bytes,
-    /// Without its body.
+    /// `None` while it is too long to keep, which compressing it may change.
+    bytes: Option<Bytes>,
+    /// Its body is the end of `bytes`.
     hit: Hit,
-    gzipped: Option<Bytes>,
+    is_gzipped: bool,
     since: Moment,
     uses: AtomicU64,
 }
@@ -41,7 +46,7 @@ struct BySize;
 
 impl quick_cache::Weighter<Vec<u8>, Arc<Ready>> for BySize {
     fn weight(&self, request: &Vec<u8>, ready: &Arc<Ready>) -> u64 {
-        (request.len() + ready.bytes.len() + 2048) as u64
+        (request.len() + ready.bytes.as_ref().map_or(0, Bytes::len) + 2048) as u64
     }
 }
 
@@ -52,10 +57,15 @@ pub(super) struct Hot {
 
 impl Hot {
     pub(super) fn new() -> Self {
-        Self {
-            ready: quick_cache::sync::Cache::with_weighter(4096, CAPACITY, BySize),
-            changes: AtomicU64::new(0),
-        }
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(SHARDS)
+            .estimated_items_capacity(4096)
+            .weight_capacity(CAPACITY)
+            .build()
+            .expect("both capacities are set");
+        let ready =
+            quick_cache::sync::Cache::with_options(options, BySize, Default::default(), Default::default());
+        Self { ready, changes: AtomicU64::new(0) }
     }
 
     pub(super) fn now(&self) -> Moment {
@@ -70,43 +80,54 @@ impl Hot {
     pub(super) fn get(&self, cache: &Cache, request: &[u8]) -> Option<Bytes> {
         let (ready, now) = (self.ready.get(request)?, self.now());
         let is_current = now.changes == ready.since.changes && now.time < ready.since.time + LIFETIME;
-        (is_current && !ready.bytes.is_empty()).then(|| {
-            ready.uses.fetch_add(1, Ordering::Relaxed);
-            cache.count_again(&ready.hit);
-            ready.bytes.clone()
-        })
+        let bytes = ready.bytes.as_ref().filter(|_| is_current)?;
+        ready.uses.fetch_add(1, Ordering::Relaxed);
+        cache.count_again(&ready.hit);
+        Some(bytes.clone())
     }
 
-    /// A hit as it is sent. It is kept for `key`, if there is one and the cache would repeat it.
-    pub(super) fn prepare(
+    /// The reply for `key` after its life has ended, if the store still has it. This decodes nothing.
+    pub(super) async fn renew(
+        &self,
+        cache: &AsyncCache,
+        key: &[u8],
+        incoming: &Incoming,
+    ) -> Option<[Bytes; 2]> {
+        let (earlier, since) = (self.ready.get(key).filter(|ready| ready.bytes.is_some())?, self.now());
+        let is_gzipped = earlier.is_gzipped;
+        let again = move |cache: &Cache, request: &_| cache.hit_again(request, &earlier.hit);
+        let hit = cache.with(&incoming.request, again).await?;
+        Some(self.keep(cache.inner(), key, incoming, *hit, is_gzipped, since))
+    }
+
+    /// A hit as it is sent. It is kept for `key`, if the cache would repeat it.
+    pub(super) fn keep(
         &self,
         cache: &Cache,
-        key: Option<&[u8]>,
+        key: &[u8],
         incoming: &Incoming,
         mut hit: Hit,
+        mut is_gzipped: bool,
         since: Moment,
     ) -> [Bytes; 2] {
-        let is_kept = hit.entry.body.len() <= LONGEST_GZIPPED
-            && incoming.keeps_alive()
-            && cache.would_repeat(&incoming.request, &hit, LIFETIME);
-        let Some(key) = key.filter(|_| is_kept) else { return hit_bytes(incoming, &hit, None, None) };
-        let earlier = self
-            .ready
-            .get(key)
-            .filter(|ready| ready.hit.entry.record.body_digest == hit.entry.record.body_digest);
-        let uses = earlier.as_ref().map_or(0, |earlier| earlier.uses.load(Ordering::Relaxed)) + 1;
-        let gzipped = (uses >= USES_BEFORE_GZIP && suits_gzip(incoming, &hit)).then(|| {
-            earlier
-                .and_then(|earlier| earlier.gzipped.clone())
-                .unwrap_or_else(|| coding::gzip(&hit.entry.body).into())
-        });
-        let parts = hit_bytes(incoming, &hit, None, gzipped.as_ref());
-        let bytes = if parts[1].is_empty() { parts[0].clone() } else { Bytes::new() };
-        // One that is too large even so starts its count again, or each use would compress it.
-        let uses = if gzipped.is_some() && bytes.is_empty() { 0 } else { uses };
-        let gzipped = gzipped.and_then(|body| Some(bytes.slice(bytes.len().checked_sub(body.len())?..)));
-        hit.entry.body = Bytes::new();
-        self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, gzipped, since, uses: uses.into() }));
+        if !incoming.keeps_alive() || !cache.would_repeat(&incoming.request, &hit, LIFETIME) {
+            return hit_bytes(incoming, &hit, None, is_gzipped);
+        }
+        let digest = hit.entry.record.body_digest;
+        let earlier = self.ready.get(key).filter(|ready| ready.hit.entry.record.body_digest == digest);
+        let mut uses = earlier.map_or(0, |earlier| earlier.uses.load(Ordering::Relaxed)) + 1;
+        if !is_gzipped && uses >= USES_BEFORE_GZIP && suits_gzip(incoming, &hit) {
+            (hit.entry.body, is_gzipped, uses) = (coding::gzip(&hit.entry.body).into(), true, 0);
+        }
+        let parts = hit_bytes(incoming, &hit, None, is_gzipped);
+        let bytes = match &parts {
+            [whole, rest] if rest.is_empty() => Some(whole.clone()),
+            [_, body] => (body.len() <= LONGEST_KEPT).then(|| parts.concat().into()),
+        };
+        let sent =
+            if has_body(&incoming.request.method, &hit.entry.record.head) { hit.entry.body.len() } else { 0 };
+        hit.entry.body = bytes.as_ref().map(|bytes| bytes.slice(bytes.len() - sent..)).unwrap_or_default();
+        self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, is_gzipped, since, uses: uses.into() }));
         parts
     }
 }
@@ -115,8 +136,8 @@ impl Hot {
 fn suits_gzip(incoming: &Incoming, hit: &Hit) -> bool {
     let record = &hit.entry.record;
     record.head.status == 200
-        && hit.entry.body.len() >= SHORTEST_GZIPPED
-        && record.wire_size < record.body_size.min(LONGEST_JOINED as u64 / 2)
+        && (SHORTEST_GZIPPED..=LONGEST_GZIPPED).contains(&hit.entry.body.len())
+        && record.wire_size < record.body_size.min(LONGEST_KEPT as u64 / 2)
         && record.head.headers.get("content-encoding").is_none()
         && incoming.request.headers.list("accept-encoding").any(|coding| coding.eq_ignore_ascii_case(b"gzip"))
 }

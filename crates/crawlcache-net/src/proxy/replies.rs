@@ -11,7 +11,7 @@ use super::incoming::Incoming;
 use super::wire::{Wire, head_bytes};
 
 /// A body up to this size goes out in one write with its head.
-pub(super) const LONGEST_JOINED: usize = 1 << 20;
+const LONGEST_JOINED: usize = 1 << 20;
 
 pub(super) fn reply_bytes(head: &Head) -> Vec<u8> {
     let status = format!("HTTP/1.1 {} ", head.status);
@@ -43,13 +43,12 @@ pub(super) fn address_to(incoming: &Incoming, head: &mut Head, cache_status: &st
     }
 }
 
-/// A stored reply as it is sent, in one or two parts. `forwarded` says how the origin was asked, and
-/// `gzipped` stands for the body.
+/// A stored reply as it is sent, in one or two parts. `forwarded` says how the origin was asked.
 pub(super) fn hit_bytes(
     incoming: &Incoming,
     hit: &Hit,
     forwarded: Option<String>,
-    gzipped: Option<&Bytes>,
+    is_gzipped: bool,
 ) -> [Bytes; 2] {
     let mut head = hit.entry.record.head.clone();
     let start = forwarded.unwrap_or_else(|| "crawlcache; hit".into());
@@ -59,12 +58,12 @@ pub(super) fn hit_bytes(
         &mut head,
         &format!("{start}; detail={}; age={}{stale}", hit.reason, hit.age.as_secs()),
     );
-    if gzipped.is_some() {
+    if is_gzipped {
         head.headers.set("Content-Encoding", "gzip");
     }
     let mut body = Bytes::new();
     if has_body(&incoming.request.method, &head) {
-        body = gzipped.unwrap_or(&hit.entry.body).clone();
+        body = hit.entry.body.clone();
         head.headers.set("Content-Length", body.len().to_string());
     }
     let mut bytes = reply_bytes(&head);

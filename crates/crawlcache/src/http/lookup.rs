@@ -161,6 +161,21 @@ impl Cache {
             && !record.head.is_redirect()
     }
 
+    /// The hit for a request that got `earlier`, if the same reply is still stored and served for the same
+    /// reason. It has the body of `earlier`, so nothing is decoded.
+    pub fn hit_again(&self, request: &Request, earlier: &Hit) -> Option<Box<Hit>> {
+        let version = |entry: &Entry| (entry.record.key, entry.record.body_digest, entry.record.checked_at);
+        // A range is cut from the whole body.
+        request.headers.get("range").is_none().then_some(())?;
+        self.engine.keep_ticking();
+        let mut found = self.engine.consider(request, Read { body: false, ..Read::SERVE });
+        let is_same = found.stored.as_ref().map(version) == Some(version(&earlier.entry));
+        (is_same && found.decision.reason == earlier.reason).then_some(())?;
+        let mut hit = self.engine.serve_fresh(request, &mut found)?;
+        hit.entry.body = earlier.entry.body.clone();
+        Some(hit)
+    }
+
     /// Counts a hit that a door has repeated.
     pub fn count_again(&self, hit: &Hit) {
         self.engine.count_served(&hit.entry.record, hit.outcome, hit.reason, Duration::ZERO);
