@@ -218,7 +218,7 @@ impl Entry {
     /// One self-contained value, for stores that share nothing between entries.
     pub fn pack(&self, effort: Effort) -> Vec<u8> {
         let record = &self.record.encode()[SEAL_SIZE..];
-        let body = codec::compress(&self.body, effort.level(self.record.head.media_type().media()));
+        let body = effort.compress(&self.body, self.record.head.media_type().media());
         seal(&[&(record.len() as u32).to_le_bytes(), record, &body])
     }
 

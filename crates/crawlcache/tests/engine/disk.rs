@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crawlcache::store::{self, Change};
-use crawlcache::{Effort, Entry, Filter, Layer, Location, Settings};
-use crawlcache_core::Keyer;
+use crawlcache::{Effort, Entry, Filter, Layer, Location, Request, Settings};
+use crawlcache_core::{Keyer, Media};
 
 use crate::support::*;
 
@@ -110,6 +110,35 @@ fn pages_from_before_the_dictionary_are_recompressed_even_across_runs() {
     );
     cache.remove(&Filter::default()).unwrap();
     assert_eq!(packed(&world), (0, 0));
+}
+
+#[test]
+fn more_sites_than_have_encoders_still_gain_by_their_dictionaries() {
+    let world = World::new();
+    let (cache, pages) = (world.open(), 60 * 20);
+    let request = |number| Request::get(&format!("https://site{}.example/{number}", number % 60)).unwrap();
+    let page = |number| templated(number).repeat(4);
+    (0..pages).for_each(|number| drop(ask(&cache, &request(number), html(page(number)))));
+    cache.close();
+    assert!((0..pages).all(|number| cached(&cache, &request(number)) == Some(page(number).into())));
+    let (bytes, dictionaries) = packed(&world);
+    let alone = Effort::Balanced.compress(page(0).as_bytes(), Media::Html).len() * pages;
+    assert!(dictionaries == 60 && (bytes as usize) < alone / 4, "{dictionaries} {bytes} {alone}");
+}
+
+#[test]
+fn a_run_that_fills_a_cache_leaves_no_gaps_in_it() {
+    let world = World::new();
+    let cache = world.open();
+    for number in 0..2000 {
+        let padding = format!("{:?}", noise(number, 500));
+        ask(&cache, &get(&format!("/{number}")), reply(200, &[("X-Padding", &padding)], "page"));
+    }
+    cache.close();
+    let closed = world.disk_size();
+    cache.collect_garbage(false).unwrap();
+    cache.close();
+    assert!(closed > 1 << 20 && closed <= world.disk_size(), "{closed} {}", world.disk_size());
 }
 
 #[test]

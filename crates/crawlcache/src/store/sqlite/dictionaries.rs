@@ -7,18 +7,20 @@ use crawlcache_core::{Damage, Digest, Media, Record};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::bodies::{self, Kin, Packed};
+use super::name_id;
 use super::prepared::Prepared;
-use super::{begin, name_id, snapshot};
+use super::transactions::{begin, snapshot};
 use crate::Error;
 
 /// A family's first dictionary is learned from this many pages.
 const FIRST_SAMPLES: usize = 16;
-const LATER_SAMPLES: usize = 64;
+/// It holds about this many of them. That has the template, and hundreds of such sites fit in memory.
+const FIRST_PAGES: usize = 4;
+const LATER_SAMPLES: usize = 128;
+const LATER_PAGES: usize = 48;
 /// A site's first pages are not typical of it. So its first dictionary is replaced after this many
 /// bodies, and each next one is succeeded after sixteen times as many as the one before.
 const FIRST_TERM: i64 = 128;
-/// Larger bodies gain nothing from a dictionary.
-const LARGEST_MEMBER: u64 = 4 << 20;
 const RECOMPRESSED_AT_ONCE: usize = 32;
 
 pub(super) struct Dictionaries {
@@ -28,7 +30,7 @@ pub(super) struct Dictionaries {
 
 pub(super) fn kin_of(record: &Record) -> Kin {
     let media = record.head.media_type().media();
-    let is_member = media != Media::Binary && (1..=LARGEST_MEMBER).contains(&record.body_size);
+    let is_member = media != Media::Binary && (1..=codec::LONG_BODY).contains(&record.body_size);
     // 32 bits save space, and two families that collide merely share a dictionary.
     let family = is_member.then(|| name_id(&[record.layer.name(), record.site(), media.name()]) >> 32);
     Kin { family, public: !record.private }
@@ -45,7 +47,7 @@ impl Dictionaries {
         connection: &Connection,
         packed: &Packed,
     ) -> Result<Option<Arc<Decoder>>, Error> {
-        packed.dictionary.map(|id| self.prepared.decoder(id, &|| content(connection, id))).transpose()
+        packed.dictionary.map(|id| self.prepared.decoder(id, || content(connection, id))).transpose()
     }
 
     pub(super) fn unpack(&self, connection: &Connection, packed: &Packed) -> Result<Vec<u8>, Error> {
@@ -75,25 +77,19 @@ impl Dictionaries {
         let Some((family, (id, _))) = family.zip(newest) else {
             return Ok(self.pack_plain(digest, body, media));
         };
-        match self.prepared.encoder(family, id, &|| content(connection, id)) {
-            Ok(encoder) => Ok(Packed {
-                digest,
-                size: body.len() as i64,
-                dictionary: Some(id),
-                frame: encoder.compress(body),
-            }),
-            Err(Error::DamagedEntry(_)) => Ok(self.pack_plain(digest, body, media)),
-            Err(error) => Err(error),
-        }
+        let dictionary = match self.prepared.decoder(id, || content(connection, id)) {
+            Err(Error::DamagedEntry(_)) => return Ok(self.pack_plain(digest, body, media)),
+            other => other?,
+        };
+        let frame = match self.prepared.encoder(family, id, dictionary.text()) {
+            Some(encoder) => encoder.compress(body),
+            None => self.effort.compress_once(body, &dictionary),
+        };
+        Ok(Packed { digest, size: body.len() as i64, dictionary: Some(id), frame })
     }
 
     pub(super) fn pack_plain(&self, digest: Digest, body: &[u8], media: Media) -> Packed {
-        Packed {
-            digest,
-            size: body.len() as i64,
-            dictionary: None,
-            frame: codec::compress(body, self.effort.level(media)),
-        }
+        Packed { digest, size: body.len() as i64, dictionary: None, frame: self.effort.compress(body, media) }
     }
 
     /// Gives a family its first or next dictionary if one is due, and recompresses the bodies
@@ -101,15 +97,14 @@ impl Dictionaries {
     pub(super) fn tend(&self, connection: &Connection, family: i64, added: &[i64]) -> Result<(), Error> {
         let plain = "SELECT id FROM bodies WHERE family = ? AND dictionary IS NULL";
         let current = newest(connection, family)?;
-        let is_sound =
-            |id| self.prepared.encoder(family, id, &|| content(&*snapshot(connection)?, id)).is_ok();
+        let is_sound = |id| self.prepared.decoder(id, || content(&*snapshot(connection)?, id)).is_ok();
         match current.filter(|(id, _)| is_sound(*id)) {
             None => {
                 let samples = ids(connection, &format!("{plain} AND public LIMIT {LATER_SAMPLES}"), family)?;
                 if samples.len() < FIRST_SAMPLES {
                     return Ok(());
                 }
-                self.learn(connection, family, &samples)?;
+                self.learn(connection, family, &samples, FIRST_PAGES)?;
             }
             Some((id, generation)) => {
                 let term = FIRST_TERM << (4 * generation.clamp(0, 8));
@@ -123,7 +118,7 @@ impl Dictionaries {
                     let samples =
                         ids(connection, &format!("{users} AND public LIMIT {LATER_SAMPLES}"), family)?;
                     if !samples.is_empty() {
-                        self.learn(connection, family, &samples)?;
+                        self.learn(connection, family, &samples, LATER_PAGES)?;
                         let moved = if generation == 0 { ids(connection, &users, family)? } else { samples };
                         self.recompress(connection, family, &moved)?;
                     }
@@ -141,7 +136,7 @@ impl Dictionaries {
             let spread = format!(
                 "SELECT id FROM bodies WHERE family = ? AND public ORDER BY id LIMIT {LATER_SAMPLES}"
             );
-            self.learn(connection, family, &ids(connection, &spread, family)?)?;
+            self.learn(connection, family, &ids(connection, &spread, family)?, LATER_PAGES)?;
             self.recompress(
                 connection,
                 family,
@@ -152,7 +147,14 @@ impl Dictionaries {
         Ok(())
     }
 
-    fn learn(&self, connection: &Connection, family: i64, samples: &[i64]) -> Result<(), Error> {
+    /// By default the dictionary is about `length` pages long.
+    fn learn(
+        &self,
+        connection: &Connection,
+        family: i64,
+        samples: &[i64],
+        length: usize,
+    ) -> Result<(), Error> {
         let mut pages = Vec::new();
         let mut total = 0;
         for id in samples {
@@ -165,7 +167,11 @@ impl Dictionaries {
         if pages.is_empty() {
             return Ok(());
         }
-        let dictionary = codec::learn_dictionary(&pages, self.effort);
+        let wanted = match self.effort {
+            Effort::Balanced => total / pages.len() * length + 1,
+            Effort::Smallest => usize::MAX,
+        };
+        let dictionary = codec::learn_dictionary(&pages, wanted.min(self.effort.dictionary_size()));
         let packed = self.pack_plain(
             Digest::of_fields([&family.to_le_bytes()[..], &dictionary]),
             &dictionary,

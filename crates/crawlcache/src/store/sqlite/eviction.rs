@@ -3,8 +3,9 @@
 use crawlcache_core::Layer;
 use rusqlite::Connection;
 
+use super::entries;
 use super::pool::PAGE_SIZE;
-use super::{begin, entries};
+use super::transactions::begin;
 use crate::Error;
 
 /// The journal's index, the leases and the two tags.

@@ -1,5 +1,6 @@
 //! A folder with one SQLite database. `docs/format.md` describes its tables.
 
+mod batches;
 mod bodies;
 mod dictionaries;
 mod entries;
@@ -10,23 +11,25 @@ mod pieces;
 mod pool;
 mod prepared;
 mod repair;
+mod transactions;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use crawlcache_core::codec::Effort;
 use crawlcache_core::{Damage, Digest, Entry, Key, Mode, Record};
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::Connection;
 
-use self::bodies::Packed;
 use self::dictionaries::Dictionaries;
 use self::folder::{DATABASE, Folder, JOURNAL};
 use self::leases::Leases;
 use self::pool::Pool;
+use self::transactions::{begin, checkpoint, pack_pages, snapshot};
 use super::{Change, Page, Read, Scan, Site, Store};
 use crate::{Counts, Error, Settings, is_due, lock};
 
@@ -34,6 +37,10 @@ use crate::{Counts, Error, Settings, is_due, lock};
 const USE_PRECISION_MICROS: i64 = 3_600_000_000;
 /// Writers wait while `gc` waits for readers, and must not run out of patience first.
 const SHRINK_PATIENCE: Duration = Duration::from_secs(5);
+const IDLE_PATIENCE: Duration = Duration::from_millis(50);
+/// Rows that come in random order leave a quarter of their pages empty. A file of this size that has
+/// doubled is written again on closing, which takes a few milliseconds for each megabyte.
+const PACKED_ON_CLOSE: Range<u64> = 1 << 20..64 << 20;
 const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct SqliteStore {
@@ -48,37 +55,12 @@ pub(super) struct SqliteStore {
     /// Uses that are not written yet, by entry.
     uses: Mutex<HashMap<i64, i64>>,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+    /// The size of the database when it was opened or last packed.
+    packed_size: AtomicU64,
     /// A read met damage.
     is_suspect: AtomicBool,
     last_check: Mutex<Option<Instant>>,
     last_repair: Mutex<Option<Instant>>,
-}
-
-/// A write transaction.
-fn begin(connection: &Connection) -> rusqlite::Result<Transaction<'_>> {
-    Transaction::new_unchecked(connection, TransactionBehavior::Immediate)
-}
-
-/// A read transaction, so that several statements see one state.
-struct Snapshot<'a>(&'a Connection);
-
-fn snapshot(connection: &Connection) -> rusqlite::Result<Snapshot<'_>> {
-    connection.prepare_cached("BEGIN")?.execute([])?;
-    Ok(Snapshot(connection))
-}
-
-impl std::ops::Deref for Snapshot<'_> {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        self.0
-    }
-}
-
-impl Drop for Snapshot<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([]));
-    }
 }
 
 fn name_id(name: &[&str]) -> i64 {
@@ -111,6 +93,7 @@ impl SqliteStore {
         let store = Self {
             pool: Pool::new(folder.clone(), may_create, settings.max_size),
             leases: Leases::new(folder.clone()),
+            packed_size: folder.file_size(DATABASE).into(),
             folder,
             dictionaries: Dictionaries::new(settings.effort),
             max_size: settings.max_size,
@@ -172,87 +155,6 @@ impl SqliteStore {
         };
         Ok(Entry { record, body })
     }
-
-    /// Does the slow part of a write, before the database is locked. A body that is already
-    /// stored needs no packing.
-    fn pack(&self, connection: &Connection, changes: &[Change]) -> Result<HashMap<Digest, Packed>, Error> {
-        let view = snapshot(connection)?;
-        let mut packed = HashMap::new();
-        for change in changes {
-            let Change::Put(entry) = change else { continue };
-            let (record, digest) = (&entry.record, entry.record.body_digest);
-            if !packed.contains_key(&digest) && !self.dictionaries.is_intact(&view, digest)? {
-                let (family, media) = (dictionaries::kin_of(record).family, record.head.media_type().media());
-                packed.insert(digest, self.dictionaries.pack(&view, digest, &entry.body, family, media)?);
-            }
-        }
-        Ok(packed)
-    }
-
-    fn apply(&self, connection: &Connection, changes: &[Change]) -> Result<(), Error> {
-        let mut packed = self.pack(connection, changes)?;
-        let is_too_large = |body: &Packed| self.max_size.is_some_and(|cap| body.frame.len() as u64 > cap / 2);
-        let mut added: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
-        let transaction = begin(connection)?;
-        for change in changes {
-            match change {
-                // A body that would push out everything else is not worth keeping.
-                Change::Put(entry) if !packed.get(&entry.record.body_digest).is_some_and(is_too_large) => {
-                    let (record, digest) = (&entry.record, entry.record.body_digest);
-                    let (id, kin) = (digest.halves().0, dictionaries::kin_of(record));
-                    let ready = packed.remove(&digest);
-                    if ready.is_some() || !bodies::retain(&transaction, id)? {
-                        let body = (ready.filter(|body| dictionaries::is_usable(&transaction, body)))
-                            .unwrap_or_else(|| {
-                                self.dictionaries.pack_plain(
-                                    digest,
-                                    &entry.body,
-                                    record.head.media_type().media(),
-                                )
-                            });
-                        bodies::save(&transaction, &body, kin)?;
-                        bodies::retain(&transaction, id)?;
-                        kin.family.into_iter().for_each(|family| added.entry(family).or_default().push(id));
-                    }
-                    entries::put(&transaction, record, &record.encode(), self.history)?;
-                }
-                _ => entries::delete(&transaction, change.key().halves().0)?,
-            }
-        }
-        self.save_uses(&transaction)?;
-        transaction.commit()?;
-        for (family, ids) in added {
-            self.dictionaries.tend(connection, family, &ids)?;
-        }
-        self.evict(connection).map(drop)
-    }
-
-    fn save_uses(&self, connection: &Connection) -> rusqlite::Result<()> {
-        let mut update =
-            connection.prepare_cached("UPDATE entries SET used = max(used, ?2) WHERE id = ?1")?;
-        let uses = std::mem::take(&mut *lock(&self.uses));
-        uses.into_iter().try_for_each(|each| update.execute(each).map(drop))
-    }
-
-    fn evict(&self, connection: &Connection) -> Result<u64, Error> {
-        self.max_size.map_or(Ok(0), |max_size| eviction::enforce(connection, max_size))
-    }
-}
-
-/// Moves the journal into the database and empties it, which is when both files shrink. Returns
-/// whether it could: that takes a moment in which no other process reads or writes.
-fn checkpoint(connection: &Connection, patience: Duration) -> rusqlite::Result<bool> {
-    connection.busy_timeout(patience)?;
-    let deadline = Instant::now() + patience;
-    let busy = loop {
-        match connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)) {
-            // The busy timeout does not cover another process's checkpoint.
-            Ok(true) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
-            other => break other,
-        }
-    };
-    connection.busy_timeout(pool::BUSY_TIMEOUT)?;
-    Ok(!busy?)
 }
 
 impl Store for SqliteStore {
@@ -299,7 +201,7 @@ impl Store for SqliteStore {
                 self.evict(connection)?;
             }
             if idle {
-                checkpoint(connection, Duration::from_millis(50))?;
+                checkpoint(connection, IDLE_PATIENCE)?;
             }
             Ok(())
         });
@@ -326,8 +228,7 @@ impl Store for SqliteStore {
             }
             repair::tidy(connection)?;
             let evicted = self.evict(connection)?;
-            connection.execute_batch("VACUUM")?;
-            match checkpoint(connection, SHRINK_PATIENCE)? {
+            match pack_pages(connection, SHRINK_PATIENCE)? {
                 true => Ok(evicted),
                 false => Err(Error::Unavailable(
                     "the file could not shrink, because another process keeps reading it".into(),
@@ -365,6 +266,16 @@ impl Store for SqliteStore {
     fn repair(&self) -> Result<(), Error> {
         self.pool.close();
         repair::rebuild(&self.folder)
+    }
+
+    fn finish(&self) {
+        let size = self.folder.file_size(DATABASE);
+        let has_doubled = size > 2 * self.packed_size.load(Ordering::Relaxed);
+        // Packing takes the file's size again for a moment, which a cap forbids.
+        if has_doubled && PACKED_ON_CLOSE.contains(&size) && self.records_uses && self.max_size.is_none() {
+            self.packed_size.store(size, Ordering::Relaxed);
+            let _ = self.pool.write(|connection| Ok(pack_pages(connection, IDLE_PATIENCE)?));
+        }
     }
 
     fn disconnect(&self) {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::folder::{DATABASE, Folder, JOURNAL};
+use super::transactions::{begin, snapshot};
 use crate::{Error, lock};
 
 pub(super) const PAGE_SIZE: i64 = 4096;
@@ -124,7 +125,7 @@ impl Pool {
     fn has_schema(&self, connection: &Connection) -> Result<bool, Error> {
         let refuse = |why: String| Err(Error::open(self.folder.file(DATABASE).display(), why));
         // Another process may be making the schema right now.
-        let _view = super::snapshot(connection)?;
+        let _view = snapshot(connection)?;
         let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         // A newer release's schema may be more than this SQLite can parse.
         let version = number("user_version")?;
@@ -162,7 +163,7 @@ pub(super) fn lay_out(connection: &Connection) -> rusqlite::Result<()> {
 }
 
 pub(super) fn create_schema(connection: &Connection) -> rusqlite::Result<()> {
-    let transaction = super::begin(connection)?;
+    let transaction = begin(connection)?;
     if !transaction.table_exists(None, "entries")? {
         transaction.execute_batch(SCHEMA)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;

@@ -8,7 +8,8 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
 use super::folder::{DATABASE, Folder, LEASES, SALVAGE};
-use super::{begin, pool};
+use super::pool;
+use super::transactions::begin;
 use crate::Error;
 
 const TABLES: [&str; 7] = ["entries", "history", "bodies", "pieces", "dictionaries", "sites", "counters"];
