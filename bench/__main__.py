@@ -13,6 +13,7 @@ BENCHMARKS = [
     "stores",
     "pages",
     "extraction",
+    "extraction-scale",
     "proxy",
     "transfer",
     "limits",

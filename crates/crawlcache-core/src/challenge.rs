@@ -159,7 +159,7 @@ impl ShortPage {
             if in_title && page.title.is_empty() {
                 page.title = text.to_ascii_lowercase();
             }
-            for word in text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
+            for word in text.trim_ascii().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
                 page.text.extend(word.iter().chain(b" ").map(u8::to_ascii_lowercase));
                 if page.text.len() > LONGEST_TEXT {
                     return None;

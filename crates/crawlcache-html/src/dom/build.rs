@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::columns::Columns;
 use super::tags::{FRAME, IN_HEAD, LXML_ROWS, NEWLY_VOID, NO_MARKUP, TRAITS, Traits, VERBATIM, VOID};
 use super::tokens::{Span, Token, Tokens};
 use super::{Data, Document, Limits, Tag};
@@ -66,7 +67,7 @@ pub(super) fn parse(source: &str, limits: Limits, dialect: Dialect) -> Result<Do
     while !tree.open.is_empty() {
         tree.close();
     }
-    Ok(Document { source, nodes: tree.nodes, attributes: tokens.attributes })
+    Ok(Document { source, nodes: tree.nodes, attributes: tokens.attributes, columns: Columns::default() })
 }
 
 impl Builder {

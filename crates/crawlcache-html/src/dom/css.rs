@@ -11,7 +11,7 @@ use selectors::matching::matches_selector_list;
 use selectors::parser::{Component, ParseRelative, SelectorParseErrorKind};
 use selectors::{Element, SelectorList};
 
-use super::dialect::{Html, Memory};
+use super::dialect::{Html, Memory, PseudoClass};
 use super::{Node, Tag};
 use crate::Error;
 
@@ -30,6 +30,8 @@ pub struct Css {
     list: SelectorList<Html>,
     /// The tag that every match has, if there is one.
     tag: Option<Tag>,
+    /// The heading that every match is under, if there is one.
+    heading: Option<String>,
 }
 
 impl FromStr for Css {
@@ -45,14 +47,15 @@ impl FromStr for Css {
             }
             _ => Error::selector(text, "it is not valid CSS"),
         })?;
-        let tag = match list.slice() {
-            [only] => only.iter().find_map(|component| match component {
-                Component::LocalName(name) => Some(name.lower_name.tag),
-                _ => None,
-            }),
-            _ => None,
-        };
-        Ok(Self { list, tag })
+        let (mut tag, mut heading) = (None, None);
+        for component in list.slice().iter().filter(|_| list.len() == 1).flat_map(|only| only.iter()) {
+            match component {
+                Component::LocalName(name) => tag = Some(name.lower_name.tag),
+                Component::NonTSPseudoClass(PseudoClass::Under(text)) => heading = Some(text.clone()),
+                _ => {}
+            }
+        }
+        Ok(Self { list, tag, heading })
     }
 }
 
@@ -65,12 +68,22 @@ impl Css {
     pub(crate) fn select_among<'d>(
         &self,
         scope: Node<'d>,
-        ids: Range<u32>,
+        mut ids: Range<u32>,
     ) -> impl Iterator<Item = Node<'d>> {
         let (document, mut caches) = (scope.document, SelectorCaches::default());
-        let of_tag = self.tag.map(|tag| document.tagged(tag, ids.clone()));
-        let of_any = self.tag.is_none().then(|| document.nodes(ids).filter(|node| node.is_element()));
-        let mut candidates = of_tag.into_iter().flatten().chain(of_any.into_iter().flatten());
+        let cells = self.heading.as_ref().map(|heading| document.cells_under(heading));
+        let mut candidates = std::iter::from_fn(move || {
+            let next = match (&cells, self.tag) {
+                (Some(cells), _) => {
+                    let next = cells.get(cells.partition_point(|id| *id < ids.start));
+                    next.filter(|id| **id < ids.end).map(|id| document.node(*id))
+                }
+                (None, Some(tag)) => document.tagged(tag, ids.clone()).next(),
+                (None, None) => document.nodes(ids.clone()).find(|node| node.is_element()),
+            };
+            ids.start = next.map_or(ids.end, |node| node.id + 1);
+            next
+        });
         let mut memory = Memory::default();
         std::iter::from_fn(move || {
             let mut context = MatchingContext::new(

@@ -193,7 +193,7 @@ impl Element for Node<'_> {
         match test {
             PseudoClass::Contains(text) => self.content().contains(text),
             PseudoClass::Is(text) => self.children().any(|child| child.is_label(text)),
-            PseudoClass::Under(text) => self.column_heading().is_some_and(|heading| heading.is_label(text)),
+            PseudoClass::Under(text) => self.document.cells_under(text).binary_search(&self.id).is_ok(),
             PseudoClass::AtOrAfter(list) => {
                 let key = |node: Self| (std::ptr::from_ref(list).addr(), node.id);
                 let answer = |node: Self| {

@@ -2,6 +2,7 @@
 //! parsing copies no text and a subtree is a range.
 
 mod build;
+mod columns;
 mod css;
 mod dialect;
 mod facts;
@@ -49,6 +50,7 @@ pub struct Document<'a> {
     source: &'a str,
     nodes: Vec<Data>,
     attributes: Vec<Attribute>,
+    columns: columns::Columns,
 }
 
 struct Data {

@@ -36,44 +36,41 @@ impl Node<'_> {
         self.lineage().any(|node| node.is_element() && node.is_called(&ELSEWHERE) && !has_heading(node))
     }
 
+    /// Whether it is in the site's own header, menu or footer. Breadcrumbs are the page's.
+    pub(crate) fn is_in_frame(self) -> bool {
+        let is_frame = |node: Self| {
+            let is_named = |name: &str| ["header", "footer", "nav"].contains(&name);
+            let has_heading = || self.document.tagged(Tag::of("h1"), node.ids()).next().is_some();
+            (is_named(&node.name()) || node.attribute("id").is_some_and(|id| is_named(&id))) && !has_heading()
+        };
+        let is_content = |node: Self| {
+            matches!(&*node.name(), "main" | "article")
+                || node.is_called(&["crumb"])
+                || node.attribute("aria-label").is_some_and(|label| label.contains("crumb"))
+        };
+        self.lineage().any(is_frame) && !self.lineage().any(is_content)
+    }
+
     /// Whether it is marked as no longer true, as a price before a sale is.
     pub(crate) fn is_struck_out(self) -> bool {
-        ["del", "s", "strike"].map(Tag::of).contains(&self.tag())
+        const { [Tag::of("del"), Tag::of("s"), Tag::of("strike")] }.contains(&self.tag())
             || self.has_class_word(&["old", "was", "strike", "through", "rrp", "uvp"])
     }
 
     /// Whether it holds just the two decimals of a price, as in `12<sup>99</sup>`.
     pub(crate) fn is_cents(self) -> bool {
         self.ids().len() == 2
-            && (self.tag() == Tag::of("sup")
+            && (self.tag() == const { Tag::of("sup") }
                 || self.has_class_word(&["cent", "cents", "decimal", "decimals", "fraction", "mantissa"]))
             && matches!(self.content().trim().as_bytes(), [b'0'..=b'9', b'0'..=b'9'])
     }
 
     pub(crate) fn is_footnote_mark(self) -> bool {
-        self.tag() == Tag::of("sup") && self.text().starts_with('[')
+        self.tag() == const { Tag::of("sup") } && self.text().starts_with('[')
     }
 
     fn has_class_word(self, words: &[&str]) -> bool {
         self.attribute("class")
             .is_some_and(|class| class.split([' ', '-', '_']).any(|it| words.contains(&it)))
-    }
-
-    /// For a table's cell, the first text of its column's heading.
-    pub(crate) fn column_heading(self) -> Option<Self> {
-        let row = self.parent().filter(|row| row.tag() == Tag::of("tr"))?;
-        let table = row.lineage().take(3).find(|node| node.tag() == Tag::of("table"))?;
-        let top = self.document.tagged(row.tag(), table.id..row.id).next()?;
-        let width =
-            |cell: Self| cell.attribute("colspan").and_then(|it| it.parse::<u16>().ok()).map_or(1, u64::from);
-        let (start, mut end) = (self.elements_before().take(200).map(width).sum::<u64>(), 0);
-        let heading = top.children().filter(|cell| cell.is_element()).take(200).find(|cell| {
-            end += width(*cell);
-            end > start
-        })?;
-        let is_heading =
-            top.parent()?.tag() == Tag::of("thead") || top.children().all(|cell| cell.tag() != Tag::of("td"));
-        let mut texts = self.document.tagged(Tag::TEXT, heading.ids());
-        texts.find(|text| is_heading && !text.content().trim().is_empty())
     }
 }

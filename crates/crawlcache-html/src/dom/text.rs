@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::masks::{starts_masked, strip_masked};
+use super::masks::{may_start_with, starts_masked, strip_masked};
 use super::shadow::Slots;
 use super::tags::{BLOCK, UNSEEN, VERBATIM};
 use super::{Css, Document, Node};
@@ -20,22 +20,40 @@ impl Lines {
     }
 
     pub(crate) fn push(&mut self, text: &str) {
-        for character in text.chars() {
+        let mut rest = text;
+        while let Some(character) = rest.chars().next() {
+            let mut length = character.len_utf8();
             match character {
                 // Soft hyphens, zero-width spaces and marks of direction.
                 '\0' | '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => {}
-                _ if character.is_whitespace() => self.gap = self.gap.or(Some(' ')),
+                _ if character.is_whitespace() => {
+                    self.gap = self.gap.or(Some(' '));
+                    length = length.max(rest.len() - rest.trim_ascii_start().len());
+                }
                 _ => {
-                    self.text.extend(self.gap.take().filter(|_| !self.text.is_empty()));
-                    self.text.push(character);
+                    length += plain_length(&rest.as_bytes()[length..]);
+                    if let Some(gap) = self.gap.take().filter(|_| !self.text.is_empty()) {
+                        self.text.push(gap);
+                    }
+                    self.text.push_str(&rest[..length]);
                 }
             }
+            rest = &rest[length..];
         }
     }
 
     pub(crate) fn end_line(&mut self) {
         self.gap = Some(self.line_end);
     }
+}
+
+/// How much at the start is ASCII words with single spaces between, which can be copied in one go.
+fn plain_length(bytes: &[u8]) -> usize {
+    let is_plain = |at: usize| {
+        bytes[at].is_ascii_graphic()
+            || (bytes[at] == b' ' && bytes.get(at + 1).is_some_and(u8::is_ascii_graphic))
+    };
+    (0..bytes.len()).find(|at| !is_plain(*at)).unwrap_or(bytes.len())
 }
 
 /// Text on one line, with single spaces.
@@ -99,6 +117,7 @@ impl<'d> Node<'d> {
         let source = self.data().span.of(self.document.source);
         match self.is_text() {
             true if self.data().flags & VERBATIM != 0 => source.into(),
+            true if memchr::memchr(b'&', source.as_bytes()).is_none() => source.into(),
             true => htmlize::unescape(source),
             false => self
                 .document
@@ -114,8 +133,10 @@ impl<'d> Node<'d> {
     pub(crate) fn is_label(self, label: &str) -> bool {
         let source = self.data().span.bytes(self.document.source).trim_ascii_start();
         // Most texts are told apart by their first letter, with nothing decoded.
-        let may_be = |first: &u8| {
-            !first.is_ascii_alphanumeric() || starts_masked(label) || label.as_bytes().first() == Some(first)
+        let may_be = |first: &u8| match starts_masked(label) {
+            _ if !first.is_ascii_alphanumeric() => true,
+            true => may_start_with(source, label),
+            false => label.as_bytes().first() == Some(first),
         };
         let singular = |text: &str| match text.strip_suffix("s:") {
             Some(stem) => format!("{stem}:"),

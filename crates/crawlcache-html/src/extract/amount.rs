@@ -37,7 +37,9 @@ pub(crate) fn amount_text(node: Node<'_>, keeps: impl Fn(Node<'_>) -> bool) -> S
 /// The finds as amounts, without a former price if they have both one and something else.
 pub(super) fn as_amounts<'p>(found: &[Found<'p>], field: &Field) -> Vec<Found<'p>> {
     let amount = |each: &Found<'p>, keeps: fn(Node<'_>) -> bool| {
-        let is_whole = each.text == each.node.text();
+        let has_markup =
+            each.node.ids().len() > 2 || each.node.elements_after().next().is_some_and(Node::is_cents);
+        let is_whole = has_markup && each.text == each.node.text();
         Found { text: if is_whole { amount_text(each.node, keeps) } else { each.text.clone() }, ..*each }
     };
     if field.kind == Kind::Number && !field.is_list {

@@ -14,11 +14,13 @@
 
 mod amount;
 mod columns;
+mod counts;
 mod date;
 mod json;
 mod number;
 mod outline;
 mod page;
+mod part;
 mod reading;
 mod schema;
 mod selector;
@@ -29,13 +31,14 @@ mod vote;
 
 pub(crate) use self::amount::amount_text;
 pub use self::columns::read_columns;
+pub(crate) use self::counts::{Known, among};
 pub(crate) use self::json::json_text;
 pub use self::page::Page;
 pub(crate) use self::page::{Scope, is_link_attribute};
+pub(crate) use self::part::{Found, has_content};
 pub use self::reading::{Doubt, Reading, Refusal};
 pub use self::schema::{Field, Schema};
 pub use self::selector::Selector;
-pub(crate) use self::selector::{Found, has_content};
 pub use self::set::{FieldSelectors, SelectorSet};
 pub use self::value::Kind;
 pub(crate) use self::value::{Spelling, fold, items, shape, shown};

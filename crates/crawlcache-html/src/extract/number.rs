@@ -11,6 +11,9 @@ const MULTIPLIERS: &[&str] =
     &["thousand", "million", "millions", "billion", "mio", "mln", "mrd", "bn", "lakh", "crore", "тыс", "млн"];
 
 fn digit(character: char) -> Option<char> {
+    if character.is_ascii() {
+        return character.is_ascii_digit().then_some(character);
+    }
     ZEROS.iter().find_map(|zero| char::from_digit((character as u32).checked_sub(*zero)?, 10))
 }
 

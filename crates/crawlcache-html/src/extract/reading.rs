@@ -39,6 +39,9 @@ pub enum Refusal {
     /// A field could have more than one value.
     #[error("the field {0:?} is unclear: {1}")]
     Unclear(String, String),
+    /// The examples disagree, and the page has different values in their places.
+    #[error("the LLM's answers disagree on where a field is")]
+    Disputed,
 }
 
 impl Reading {
@@ -63,7 +66,9 @@ fn is_there(value: &Value) -> bool {
 impl SelectorSet {
     /// The page's records. With `careful`, every check and fallback is run, to raise doubts.
     pub fn read(&self, schema: &Schema, page: &Page<'_>, careful: bool) -> Result<Reading, Refusal> {
-        if !self.recognises(schema, page) {
+        if !self.recognises(schema, page)
+            || self.records.as_ref().is_some_and(|it| it.odd_size(page.whole()).is_some())
+        {
             return Err(Refusal::OtherTemplate);
         }
         let unseen = FieldSelectors::default();
@@ -77,12 +82,13 @@ impl SelectorSet {
             .any(|(_, field)| field.selectors.iter().all(Selector::counts))
             .then_some(Doubt::ThinEvidence);
         let mut records = Vec::new();
-        for scope in self.scopes(page) {
+        for (number, scope) in (1..).zip(self.scopes(page)) {
+            let place = || self.records.as_ref().map_or(String::new(), |_| format!("in record {number}, "));
             let mut record = Record::with_capacity(fields.len());
             for (field, selectors) in &fields {
                 let (value, dissent) = selectors
                     .read(field, scope, careful)
-                    .map_err(|why| Refusal::Unclear(field.name.clone(), why))?;
+                    .map_err(|why| Refusal::Unclear(field.name.clone(), place() + &why))?;
                 doubt = doubt.max(dissent.then_some(Doubt::Dissent));
                 record.insert(field.name.clone(), value.unwrap_or_else(|| field.missing()));
             }
@@ -118,7 +124,7 @@ impl SelectorSet {
 
     pub(crate) fn scopes<'p>(&self, page: &'p Page<'p>) -> Vec<Scope<'p>> {
         match &self.records {
-            Some(records) => page.scopes(&records.elements(page.whole(), usize::MAX)),
+            Some(records) => records.scopes(page),
             None => vec![page.whole()],
         }
     }

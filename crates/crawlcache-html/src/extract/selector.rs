@@ -1,15 +1,15 @@
-//! One way to a field's text: where to look, what to read there, and how to trim it.
+//! A selector as it is written, and what it finds.
 
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::json::{follow, json_text};
-use super::step::{CUTS, Step, call};
-use super::{Scope, Spelling, is_link_attribute};
-use crate::dom::{Tag, XPath, split_outside_brackets, tidy};
-use crate::{Css, Error, Node};
+use super::counts::{Crowd, Known, parse_known};
+use super::part::Part;
+use super::step::call;
+use super::{Found, Page, Scope};
+use crate::dom::split_outside_brackets;
+use crate::{Error, Node};
 
 /// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
 /// selector sets lists them all.
@@ -19,44 +19,32 @@ pub struct Selector {
     text: String,
     /// Joined by `;`, for a list whose items are in several places.
     parts: Vec<Part>,
-}
-
-#[derive(Debug, Clone)]
-struct Part {
-    source: Source,
-    steps: Vec<Step>,
-}
-
-#[derive(Debug, Clone)]
-enum Source {
-    Css { css: Css, read: Read, in_siblings: bool },
-    XPath(XPath),
-}
-
-#[derive(Debug, Clone)]
-enum Read {
-    AllText,
-    /// The element's own texts, or the nth of them.
-    OwnText(Option<usize>),
-    Attribute(String),
-    AfterLabel(String),
-    Json(String),
-}
-
-/// A text that a selector found.
-#[derive(Clone)]
-pub(crate) struct Found<'p> {
-    pub(crate) node: Node<'p>,
-    pub(crate) text: String,
-    pub(crate) spelling: Option<Spelling>,
+    /// What it counts, and the sizes that `among` allows for each.
+    guards: Vec<(Crowd, std::collections::BTreeSet<String>)>,
+    counts: bool,
 }
 
 impl FromStr for Selector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let parts = split_outside_brackets(text, ";").into_iter().map(Part::parse);
-        Ok(Self { text: text.trim().to_owned(), parts: parts.collect::<Result<_, _>>()? })
+        let last = split_outside_brackets(text, "|").split_off(1).pop().unwrap_or_default();
+        let (unguarded, guards) = match call(last) {
+            Some(("among", sizes)) => {
+                let unguarded = &text[..text.len() - last.len() - 1];
+                let crowds = Crowd::all_in(unguarded);
+                let sizes = sizes.map(|it| parse_known(&it)).filter(|sizes| sizes.len() == crowds.len());
+                let sizes = sizes.ok_or_else(|| {
+                    Error::selector(text, r#"among needs numbers for each count, as in ("4 5, any")"#)
+                })?;
+                (unguarded, crowds.into_iter().zip(sizes).collect())
+            }
+            _ => (text, Vec::new()),
+        };
+        let parts =
+            split_outside_brackets(unguarded, ";").into_iter().map(Part::parse).collect::<Result<_, _>>()?;
+        let counts = [":nth-", "::text(", "| first"].iter().any(|mark| text.contains(mark));
+        Ok(Self { text: text.trim().to_owned(), parts, guards, counts })
     }
 }
 
@@ -82,149 +70,48 @@ impl Selector {
 
     /// Whether it relies on how many things come before the value.
     pub(crate) fn counts(&self) -> bool {
-        [":nth-", "::text(", "| first"].iter().any(|mark| self.text.contains(mark))
+        self.counts
+    }
+
+    /// Notes how many things it has to count in these scopes.
+    pub(crate) fn learn_counts<'p>(&self, scopes: impl Iterator<Item = Scope<'p>>, known: &mut Known) {
+        let crowds = Crowd::all_in(&self.text);
+        known.resize(crowds.len(), Default::default());
+        for scope in scopes {
+            known.iter_mut().zip(&crowds).for_each(|(known, crowd)| crowd.learn(scope, known));
+        }
+    }
+
+    /// A number of things to count that no example had.
+    pub(crate) fn odd_size(&self, scope: Scope<'_>) -> Option<usize> {
+        self.guards.iter().find_map(|(crowd, known)| crowd.odd_size(scope, known))
     }
 
     /// The texts, tidy and not empty.
     pub(crate) fn find<'p>(&self, scope: Scope<'p>) -> Vec<Found<'p>> {
-        let find =
-            |part: &Part| part.steps.iter().fold(part.source.find(scope), |found, step| step.apply(found));
-        self.parts.iter().flat_map(find).collect()
+        match &self.parts[..] {
+            [only] => only.find(scope),
+            parts => parts.iter().flat_map(|part| part.find(scope)).collect(),
+        }
     }
 
     /// The elements that it looks at, up to `most` of them.
     pub(crate) fn elements<'p>(&self, scope: Scope<'p>, most: usize) -> Vec<Node<'p>> {
-        let select = |part: &Part| match &part.source {
-            Source::Css { css, .. } => css.select(scope.node).take(most).collect::<Vec<_>>(),
-            Source::XPath(path) => path.select(scope.node).into_iter().map(|(node, _)| node).collect(),
-        };
-        let mut elements: Vec<_> = self.parts.iter().flat_map(select).collect();
+        let mut elements: Vec<_> = self.parts.iter().flat_map(|part| part.elements(scope, most)).collect();
         elements.sort_by_key(|node| node.id);
         elements.dedup();
         elements
     }
-}
 
-impl Part {
-    fn parse(text: &str) -> Result<Self, Error> {
-        let mut pieces = split_outside_brackets(text, "|");
-        let is_xpath = text.trim_start().starts_with(['/', '(']) || text.trim_start().starts_with("./");
-        // In XPath a bar also joins paths.
-        let is_step = |piece: &&str| !is_xpath || piece.trim_start().starts_with(char::is_alphabetic);
-        let steps = pieces.split_off(1 + pieces[1..].iter().take_while(|piece| !is_step(piece)).count());
-        let source = match split_outside_brackets(pieces[0], "::")[..] {
-            _ if is_xpath => Source::XPath(pieces.join("|").parse()?),
-            [css] => Source::css(css, Read::AllText)?,
-            [css, read] => Source::css(
-                css,
-                Read::parse(read).ok_or_else(|| {
-                    Error::selector(
-                        text,
-                        r#"after :: use text, text(N), attr(NAME), after-label("…") or json("…")"#,
-                    )
-                })?,
-            )?,
-            _ => return Err(Error::selector(text, "it has :: more than once")),
-        };
-        let steps = steps.into_iter().map(Step::parse).collect::<Option<_>>().ok_or_else(|| {
-            let with_text = CUTS.map(|(name, _)| name).join(", ");
-            let plain = Spelling::ALL.map(Spelling::name).join(", ");
-            Error::selector(
-                text,
-                format!("after | use {with_text}, split or like with (\"…\"), or first, unique, {plain}"),
-            )
-        })?;
-        Ok(Self { source, steps })
+    /// A scope for each record that it selects: an element, or an item of JSON.
+    pub(crate) fn scopes<'p>(&self, page: &'p Page<'p>) -> Vec<Scope<'p>> {
+        match &self.parts[..] {
+            [only] if only.reads_json() => only
+                .items(page.whole())
+                .into_iter()
+                .map(|(script, item)| page.scope_of_item(script, item))
+                .collect(),
+            _ => page.scopes(&self.elements(page.whole(), usize::MAX)),
+        }
     }
-}
-
-impl Read {
-    fn parse(text: &str) -> Option<Self> {
-        Some(match call(text)? {
-            ("text", None) => Self::OwnText(None),
-            ("text", Some(nth)) => Self::OwnText(Some(nth.parse::<usize>().ok()?.checked_sub(1)?)),
-            ("attr", Some(name)) => Self::Attribute(name.to_ascii_lowercase()),
-            ("after-label", Some(label)) => Self::AfterLabel(tidy(&label)),
-            ("json", Some(path)) => Self::Json(path),
-            _ => return None,
-        })
-    }
-}
-
-impl Source {
-    fn css(css: &str, read: Read) -> Result<Self, Error> {
-        let in_siblings =
-            css.trim().strip_prefix(":scope").is_some_and(|rest| rest.trim().starts_with(['+', '~']));
-        Ok(Self::Css { css: css.trim().parse()?, read, in_siblings })
-    }
-
-    fn find<'p>(&self, scope: Scope<'p>) -> Vec<Found<'p>> {
-        let plain = |node, text| Found { node, text, spelling: None };
-        let text_of = |node: Node<'p>| plain(node, node.text());
-        let mut found: Vec<Found<'p>> = match self {
-            Self::XPath(path) => {
-                path.select(scope.node).into_iter().map(|(node, text)| plain(node, tidy(&text))).collect()
-            }
-            Self::Css { css, read, in_siblings } => {
-                let ids = if *in_siblings { scope.ids_with_siblings() } else { scope.node.ids() };
-                let elements = css.select_among(scope.node, ids.clone());
-                let own_texts = |node: Node<'p>| {
-                    node.children()
-                        .filter(|child| child.is_text())
-                        .map(text_of)
-                        .filter(|each| !each.text.is_empty())
-                };
-                match read {
-                    Read::AllText => elements.map(text_of).collect(),
-                    Read::OwnText(None) => elements.flat_map(own_texts).collect(),
-                    Read::OwnText(Some(nth)) => {
-                        elements.filter_map(|node| own_texts(node).nth(*nth)).collect()
-                    }
-                    Read::Attribute(name) => {
-                        let read = |node: Node<'p>| {
-                            let value = tidy(&node.attribute(name)?);
-                            let is_link = is_link_attribute(name) && !value.is_empty();
-                            Some(plain(node, if is_link { scope.page.absolute(&value)? } else { value }))
-                        };
-                        elements.filter_map(read).collect()
-                    }
-                    Read::AfterLabel(label) => {
-                        let labels =
-                            scope.page.document().tagged(Tag::TEXT, ids).filter(|text| text.is_label(label));
-                        let is_bound = |node: &Node<'p>| {
-                            css.select_among(scope.node, node.id..node.id + 1).next().is_some()
-                        };
-                        let value = |label: Node<'p>| {
-                            let rest = label.id + 1..label.lineage().find(is_bound)?.ids().end;
-                            scope.page.document().tagged(Tag::TEXT, rest).find(|text| has_content(*text))
-                        };
-                        // A text that ends in a colon is the next label, so the value is missing.
-                        labels
-                            .filter_map(value)
-                            .map(text_of)
-                            .filter(|each| !each.text.ends_with(':'))
-                            .collect()
-                    }
-                    Read::Json(path) => {
-                        let read = |node: Node<'p>| {
-                            let json = scope.page.json(node);
-                            let found = |value: &Value| {
-                                let spelling = value.is_number().then_some(Spelling::DecimalPoint);
-                                Some(Found { node, text: json_text(value)?, spelling })
-                            };
-                            follow(&json, path).into_iter().filter_map(found).collect::<Vec<_>>()
-                        };
-                        elements.flat_map(read).collect()
-                    }
-                }
-            }
-        };
-        found.retain(|each| !each.text.is_empty());
-        found
-    }
-}
-
-/// Whether a text node is shown and is more than punctuation.
-pub(crate) fn has_content(text: Node<'_>) -> bool {
-    !text.parent().is_some_and(Node::is_unseen) && text.content().contains(char::is_alphanumeric)
 }

@@ -29,6 +29,12 @@ struct Vote<'p> {
 impl Vote<'_> {
     /// Returns whether the selector had an opinion.
     fn hear(&mut self, selector: &Selector) -> bool {
+        if let Some(size) = selector.odd_size(self.scope) {
+            self.unclear.get_or_insert_with(|| {
+                format!("it is found by counting, and no example had it among {size}")
+            });
+            return false;
+        }
         let mut found = selector.find(self.scope);
         found.retain(|each| !(self.skips_related && each.node.is_among_related()));
         let read = self.field.value_of(&found, self.scope.page);
@@ -50,6 +56,9 @@ impl Vote<'_> {
 
     /// Whether the first opinion has no clear majority, or another says all that it says and more.
     fn is_contested(&self) -> bool {
+        if self.opinions.len() < 2 {
+            return false;
+        }
         let whole: Vec<_> = self.opinions.iter().filter(|opinion| !self.is_cut_short(opinion)).collect();
         let Some((first, others)) = whole.split_first() else { return false };
         let says_more = |other: &&Opinion<'_>| {
@@ -62,6 +71,9 @@ impl Vote<'_> {
     /// The first opinion that looks right, if more places are behind it than behind any from
     /// another place. Otherwise a majority might only be a coincidence that the page repeats.
     fn winner(&self, looks_right: impl Fn(&Value) -> bool) -> Result<Option<Value>, String> {
+        if let [only] = &self.opinions[..] {
+            return Ok(Some(only.value.clone()));
+        }
         let standing = |opinion: &Opinion<'_>| (!self.is_cut_short(opinion), looks_right(&opinion.value));
         let Some(best) = self.opinions.iter().rev().max_by_key(|opinion| standing(opinion)) else {
             return self.unclear.clone().map_or(Ok(None), Err);
@@ -111,7 +123,7 @@ impl FieldSelectors {
             }
         };
         // Metadata often has only the first of the items that the page shows.
-        let is_metadata = |node: &Node<'_>| node.is_unseen() || node.tag() == Tag::of("meta");
+        let is_metadata = |node: &Node<'_>| node.is_unseen() || node.tag() == const { Tag::of("meta") };
         let is_hidden = vote.opinions.iter().flat_map(|opinion| &opinion.places).all(is_metadata);
         let in_full = |check: &Selector| {
             let start = format!("{}, ", value.as_ref()?.as_str()?);

@@ -21,6 +21,7 @@ pub enum Trust {
 
 /// One value, or one item of a list, and the places that have it.
 pub(super) struct Wanted {
+    pub(super) kind: Kind,
     pub(super) value: Value,
     pub(super) spots: Vec<Spot>,
 }
@@ -104,7 +105,7 @@ impl<'p> Example<'p> {
         };
         let typed = typed.ok_or_else(|| format!("{} is not a {}", shown(given), kind.name()))?;
         match self.sources.locate(kind, typed) {
-            (value, spots) if !spots.is_empty() => Ok(Wanted { value, spots }),
+            (value, spots) if !spots.is_empty() => Ok(Wanted { kind, value, spots }),
             _ => Err(match self.sources.nearest(&text) {
                 Some(nearest) => {
                     format!("{} is not on the page; the nearest text is {:?}", shown(given), excerpt(nearest))
@@ -140,22 +141,24 @@ impl<'p> Example<'p> {
     pub(super) fn match_up(&self, scopes: &[Scope<'p>]) -> Option<Vec<Scope<'p>>> {
         let mut free = scopes.to_vec();
         let take = |record: &Vec<Vec<Wanted>>| {
-            let inside = free.iter().position(|scope| self.is_within(record, scope.node.ids()));
-            let index = inside.or_else(|| {
-                free.iter().position(|scope| self.is_within(record, scope.ids_with_siblings()))
-            })?;
+            let has = |scope: &Scope<'p>, with_siblings| match scope.item {
+                Some(item) => record.iter().flatten().all(|wanted| !self.in_item(wanted, item).is_empty()),
+                None => self.is_within(record, scope.ids(with_siblings)),
+            };
+            let index =
+                [false, true].into_iter().find_map(|more| free.iter().position(|scope| has(scope, more)))?;
             Some(free.remove(index))
         };
         self.records.iter().map(take).collect()
     }
 
     pub(super) fn is_within(&self, record: &[Vec<Wanted>], ids: std::ops::Range<u32>) -> bool {
-        record.iter().flatten().all(|wanted| !self.spots_within(wanted, ids.clone()).is_empty())
+        record.iter().flatten().all(|wanted| !self.spots_within(&wanted.spots, ids.clone()).is_empty())
     }
 
-    pub(super) fn spots_within<'w>(&self, wanted: &'w Wanted, ids: std::ops::Range<u32>) -> &'w [Spot] {
-        let first_from = |id| wanted.spots.partition_point(|spot| self.sources.all[spot.source].node.id < id);
-        &wanted.spots[first_from(ids.start)..first_from(ids.end)]
+    pub(super) fn spots_within<'w>(&self, spots: &'w [Spot], ids: std::ops::Range<u32>) -> &'w [Spot] {
+        let first_from = |id| spots.partition_point(|spot| self.sources.all[spot.source].node.id < id);
+        &spots[first_from(ids.start)..first_from(ids.end)]
     }
 }
 

@@ -18,9 +18,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod candidate;
+mod claims;
 mod content;
+mod cuts;
 mod evidence;
 mod example;
+mod json_list;
 mod labels;
 mod landmarks;
 mod names;
@@ -35,7 +39,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::evidence::{FieldEvidence, Lesson, Lessons};
+use self::candidate::{Lesson, Lessons};
+use self::evidence::FieldEvidence;
 pub use self::example::{Example, Trust};
 use crate::Error;
 use crate::extract::{Selector, SelectorSet};
@@ -60,6 +65,12 @@ impl Evidence {
     /// Whether one of them had this id.
     pub fn has_page(&self, page_id: u64) -> bool {
         self.pages.iter().any(|(id, _)| *id == page_id)
+    }
+
+    /// Whether the examples disagree on where some field is.
+    pub fn is_disputed(&self) -> bool {
+        let pages = |some: Lessons| self.pages.iter().filter(|(_, lessons)| lessons & some != 0).count();
+        self.fields.values().any(|field| field.is_disputed(pages))
     }
 
     /// Makes room for `count` lessons from a page, in place of any that it gave before.
@@ -91,7 +102,8 @@ impl Example<'_> {
         if self.records.len() > 1 {
             return as_list.unwrap_or_else(|| {
                 Err(Error::Example(
-                    "the records are not each in an element of their own, alike for all".into(),
+                    "the records are not each in an element or JSON object of their own, alike for all"
+                        .into(),
                 ))
             });
         }
@@ -131,7 +143,10 @@ impl Example<'_> {
             selectors.skip_related = set.records.is_none() && !known.is_among_related;
             set.fields.insert(field.name.clone(), selectors);
         }
-        set.landmarks = self.landmarks(&set, &scopes);
+        // A path into JSON is as telling as landmarks are.
+        if scopes[0].item.is_none() {
+            set.landmarks = self.landmarks(&set, &scopes);
+        }
         if evidence.pages() == 1 && set.records.is_none() {
             set.content = self.content(&set);
         }

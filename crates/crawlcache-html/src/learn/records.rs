@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use super::names::{NAMELESS, Subject};
 use super::paths::{COUNTING, Path, paths};
+use super::sources::Via;
 use super::{Cost, Example};
 use crate::Node;
-use crate::extract::Selector;
+use crate::extract::{Selector, Known, among};
 
 /// How many siblings after its element a record may go on in.
 const MOST_SIBLINGS: usize = 4;
@@ -22,12 +23,14 @@ impl<'p> Example<'p> {
     /// A selector for all the records of the list that these are from.
     pub(super) fn record_selector(&self) -> Option<Selector> {
         if self.records.len() == 1 {
-            return self.select_all_of(&[self.lone_record()?]);
+            let mut spots = self.records[0].iter().flatten().flat_map(|wanted| &wanted.spots);
+            let is_only_data = spots.all(|spot| matches!(self.sources.all[spot.source].via, Via::Json(_)));
+            return if is_only_data { self.json_list() } else { self.select_all_of(&[self.lone_record()?]) };
         }
         let groups = [0, MOST_SIBLINGS]
             .into_iter()
             .flat_map(|siblings| self.groups(siblings).into_iter().take(GROUPS_TRIED));
-        groups.into_iter().find_map(|elements| self.select_all_of(&elements))
+        groups.into_iter().find_map(|elements| self.select_all_of(&elements)).or_else(|| self.json_list())
     }
 
     /// The ways to give each record an element of its own, all in one position. Innermost first.
@@ -133,6 +136,9 @@ impl<'p> Example<'p> {
             let cost = path.cost + Cost::from(skipped >= elements.len()) * 2 * COUNTING;
             Some(((cost + selected.iter().map(fault).max()?, Reverse(selected.len())), selector))
         };
-        paths.iter().filter_map(judge).min_by_key(|(rank, _)| *rank).map(|(_, selector)| selector)
+        let ((_, best), mut counts) =
+            (paths.iter().filter_map(judge).min_by_key(|(rank, _)| *rank)?, Known::new());
+        best.learn_counts([self.page.whole()].into_iter(), &mut counts);
+        format!("{}{}", best.as_str(), among(&counts)).parse().ok()
     }
 }

@@ -47,9 +47,8 @@ impl<'p> Sources<'p> {
         for node in page.document().nodes(page.document().root().ids()).skip(1) {
             let mut add =
                 |via, text: String| all.extend((!text.is_empty()).then_some(Source { node, via, text }));
-            if node.tag() == Tag::SCRIPT && node.attribute("type").is_some_and(|kind| kind.ends_with("json"))
-            {
-                add_json(&page.json(node), "", &mut |path, text| add(Via::Json(path), text));
+            if node.json().is_some() {
+                add_json(page.json(node), "", &mut |path, text| add(Via::Json(path), text));
             }
             let owner = node.parent().filter(|_| node.is_text()).unwrap_or(node);
             if !is_code(owner)
@@ -109,17 +108,21 @@ impl<'p> Sources<'p> {
     }
 
     fn spots(&self, kind: Kind, value: &Value) -> Vec<Spot> {
-        let size = value.as_str().map_or(0, str::len);
         let spot = |(source, Source { text, .. }): (usize, &Source<'_>)| {
-            let is_relative = || {
-                kind == Kind::Url
-                    && value.as_str().is_some_and(|url| url.contains(text.trim_start_matches(['.', '/'])))
-                    && kind.read(text, None, self.page).is_ok_and(|read| read.as_ref() == Some(value))
-            };
-            let range = (text.len() <= size + MOST_SURPLUS).then(|| kind.find(text, value))?;
-            Some(Spot { source, range: range.or_else(|| is_relative().then_some(0..text.len()))? })
+            Some(Spot { source, range: self.find(text, kind, value)? })
         };
         self.all.iter().enumerate().filter_map(spot).collect()
+    }
+
+    /// Where a text says a value.
+    pub(super) fn find(&self, text: &str, kind: Kind, value: &Value) -> Option<Range<usize>> {
+        let is_relative = || {
+            kind == Kind::Url
+                && value.as_str().is_some_and(|url| url.contains(text.trim_start_matches(['.', '/'])))
+                && kind.read(text, None, self.page).is_ok_and(|read| read.as_ref() == Some(value))
+        };
+        let is_short = text.len() <= value.as_str().map_or(0, str::len) + MOST_SURPLUS;
+        is_short.then(|| kind.find(text, value))?.or_else(|| is_relative().then_some(0..text.len()))
     }
 
     /// The text that is most like `wanted`.
@@ -137,7 +140,7 @@ impl<'p> Sources<'p> {
 }
 
 /// Calls `add` with the path and text of each value.
-fn add_json(value: &Value, path: &str, add: &mut dyn FnMut(String, String)) {
+pub(super) fn add_json(value: &Value, path: &str, add: &mut dyn FnMut(String, String)) {
     let join = |path: &str, key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
     match value {
         Value::Object(object) => {

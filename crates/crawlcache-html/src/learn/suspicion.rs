@@ -1,73 +1,126 @@
 //! Values that are on the page, but that the page itself says are something else. Small models give them.
 
 use super::Example;
+use super::claims::{is_title, label};
 use super::example::Wanted;
+use super::names::{Subject, words};
 use super::sources::{Source, Spot, Via};
-use crate::Node;
-use crate::extract::{Field, Kind, fold, has_content, shown};
+use crate::extract::{Field, Kind, SelectorSet, fold, shown};
+use crate::{Node, excerpt};
+
+/// A field, and a model's value for it or the first of its items.
+type Given<'e> = (&'e Field, &'e Wanted);
 
 impl Example<'_> {
     /// What speaks against a model's record, if anything.
     pub(super) fn suspicion(&self, record: &[Vec<Wanted>], is_alone: bool) -> Option<String> {
-        let values =
-            || self.schema.fields().iter().zip(record).filter_map(|(field, all)| Some((field, all.first()?)));
-        values().find_map(|(field, wanted)| {
-            let source = |spot: &Spot| &self.sources.all[spot.source];
-            // An element round the value says nothing about it.
-            let is_innermost = |spot: &&Spot| {
-                let node = source(spot).node;
-                source(spot).via != Via::Text
-                    || self.spots_within(wanted, node.id + 1..node.ids().end).is_empty()
+        let fields = || self.schema.fields().iter().zip(record);
+        let given: Vec<Given<'_>> = fields().filter_map(|(field, all)| Some((field, all.first()?))).collect();
+        fields().find_map(|(field, all)| {
+            let own = (field, all.first()?);
+            let contradiction = || {
+                Some(format!(
+                    "is not what the page gives, which is {:?}",
+                    excerpt(self.contradiction(field, all)?)
+                ))
             };
-            let always = |test: &dyn Fn(&Source<'_>, &Spot) -> bool| {
-                wanted.spots.iter().filter(is_innermost).all(|spot| test(source(spot), spot))
+            let why = self
+                .misreading(own, &given)
+                .or_else(|| is_alone.then(|| self.stray(own, &given).or_else(contradiction))?)?;
+            Some(format!("field {:?}: {} {why}", field.name, shown(&own.1.value)))
+        })
+    }
+
+    /// Whether the page names every field where the set reads it. If not, only the model vouches for it.
+    pub fn names_every_field(&self, set: &SelectorSet) -> bool {
+        self.schema.fields().iter().all(|field| {
+            let subject = Subject::new(field, self.schema, "");
+            let is_named = |text: &str| {
+                subject.hint(text) > 0
+                    || (is_title(field) && words(text).iter().any(|it| it == "h1" || it == "name"))
             };
-            let is_labelled_as = |(other, its): &(&Field, &Wanted)| {
-                its.value != wanted.value
-                    && always(&|source, spot| label(source, spot) == Some(fold(&other.name)))
-            };
+            set.fields
+                .get(&field.name)
+                .and_then(|it| it.selectors.first())
+                .is_none_or(|it| is_named(it.as_str()))
+        })
+    }
+
+    /// The spots less those of an element round another, which says nothing about the value.
+    pub(super) fn innermost<'s>(&'s self, spots: &'s [Spot]) -> impl Iterator<Item = &'s Spot> {
+        spots.iter().filter(|spot| {
+            let Source { node, via, .. } = &self.sources.all[spot.source];
+            *via != Via::Text || self.spots_within(spots, node.id + 1..node.ids().end).is_empty()
+        })
+    }
+
+    fn is_always(&self, wanted: &Wanted, test: impl Fn(&Source<'_>, &Spot) -> bool) -> bool {
+        self.innermost(&wanted.spots).all(|spot| test(&self.sources.all[spot.source], spot))
+    }
+
+    /// How the value is something else of its record.
+    fn misreading(&self, (field, wanted): Given<'_>, given: &[Given<'_>]) -> Option<String> {
+        let is_label = |spot: &Spot| {
+            let Source { node, text, .. } = &self.sources.all[spot.source];
+            text[spot.range.start..].contains(':') || matches!(&*node.name(), "th" | "dt" | "label")
+        };
+        let is_labelled_as = |(other, its): &&Given<'_>| {
+            its.value != wanted.value
+                && self.is_always(wanted, |source, spot| {
+                    label(source, spot.range.start) == Some(fold(&other.name))
+                })
+        };
+        // A `price` and a `list_price` may well be one number, and a text of several parts may hold both.
+        let is_twin = |(other, its): &&Given<'_>| {
+            its.value == wanted.value
+                && !wanted.value.as_str().is_some_and(|text| text.contains(['(', ';', '|']))
+                && !(field.is_list || other.is_list)
+                && !words(&other.name).iter().any(|word| words(&field.name).contains(word))
+                && !(is_title(field) && is_title(other))
+                && self.innermost(&wanted.spots).count() == 1
+        };
+        let is_name = wanted.value.as_str().is_some_and(|text| fold(text) == fold(&field.name));
+        if is_name && wanted.spots.iter().any(is_label) {
+            Some("is its label".to_owned())
+        } else if let Some((other, _)) = given.iter().find(is_labelled_as) {
+            Some(format!("is labelled as the {:?}", other.name))
+        } else if let Some((other, _)) = given.iter().find(is_twin) {
+            Some(format!("is on the page once, and is also given as the {:?}", other.name))
+        } else {
             let is_struck_out =
                 |source: &Source<'_>, _: &Spot| source.node.lineage().take(4).any(Node::is_struck_out);
-            let is_price = field.kind == Kind::Number && fold(&field.name) == "price";
-            let is_own = |(_, other): (&Field, &Wanted)| {
-                other.spots.iter().all(|spot| !source(spot).node.is_among_related())
-            };
-            let is_label = |spot: &Spot| {
-                let Source { node, text, .. } = source(spot);
-                text[spot.range.start..].contains(':') || matches!(&*node.name(), "th" | "dt" | "label")
-            };
-            let is_name = wanted.value.as_str().is_some_and(|text| fold(text) == fold(&field.name));
-            let why = if is_name && wanted.spots.iter().any(is_label) {
-                "is its label".to_owned()
-            } else if let Some((other, _)) = values().find(is_labelled_as) {
-                format!("is labelled as the {:?}", other.name)
-            } else if is_price && always(&is_struck_out) {
-                "is struck out".to_owned()
-            } else if is_alone
-                && is_price
-                && always(&|source, _| source.node.is_among_related())
-                && values().any(is_own)
-            {
-                "belongs to a related item".to_owned()
-            } else {
-                return None;
-            };
-            Some(format!("field {:?}: {} {why}", field.name, shown(&wanted.value)))
-        })
+            (is_price(field) && self.is_always(wanted, is_struck_out)).then(|| "is struck out".to_owned())
+        }
+    }
+
+    /// How the value is not about the page's subject.
+    fn stray(&self, (field, wanted): Given<'_>, given: &[Given<'_>]) -> Option<String> {
+        let is_own =
+            |(_, other): &Given<'_>| self.is_always(other, |source, _| !source.node.is_among_related());
+        let is_related = is_price(field)
+            && self.is_always(wanted, |source, _| source.node.is_among_related())
+            && given.iter().any(is_own);
+        // On a site's page about itself, the frame is the subject.
+        let path = self.page.url().path().to_lowercase();
+        let is_about_site =
+            path == "/" || ["about", "contact", "impressum", "index."].iter().any(|it| path.contains(it));
+        let has_subject = !is_about_site && self.first("h1").is_some_and(|heading| !heading.is_in_frame());
+        let is_furniture = |source: &Source<'_>, spot: &Spot| {
+            let is_title_suffix = source.node.name() == "title" && spot.range.start > 0;
+            source.node.is_in_frame()
+                || is_title_suffix
+                || source.node.attribute("property").is_some_and(|it| it == "og:site_name")
+        };
+        match () {
+            () if is_related => Some("belongs to a related item".to_owned()),
+            () if has_subject && self.is_always(wanted, is_furniture) => {
+                Some("is only in the site's header, menu or footer".to_owned())
+            }
+            () => None,
+        }
     }
 }
 
-/// The words before a value, folded, if they are a heading cell or end in a colon.
-fn label(source: &Source<'_>, spot: &Spot) -> Option<String> {
-    let before =
-        source.text[..spot.range.start].trim_end_matches(|each: char| !each.is_alphanumeric() && each != ':');
-    if source.via != Via::Text || !before.is_empty() {
-        return before.ends_with(':').then(|| fold(before));
-    }
-    let earlier = source.node.document().nodes(source.node.id.saturating_sub(8)..source.node.id);
-    let text = earlier.filter(|node| node.is_text() && has_content(*node)).last()?;
-    let is_label = text.text().ends_with(':')
-        || (matches!(&*text.parent()?.name(), "th" | "dt")
-            && source.node.lineage().all(|it| it.column_heading().is_none()));
-    is_label.then(|| fold(&text.text()))
+fn is_price(field: &Field) -> bool {
+    field.kind == Kind::Number && fold(&field.name) == "price"
 }

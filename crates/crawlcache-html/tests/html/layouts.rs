@@ -1,13 +1,11 @@
 //! Markup that real sites use, and that a plain selector reads wrongly.
 
-use crawlcache_html::extract::Schema;
-use crawlcache_html::learn::{Example, Trust};
 use crawlcache_html::{Css, Document};
 use serde_json::{Value, json};
 
 use crate::support::{Learner, with_page};
 
-fn framed(title: &str, content: &str) -> String {
+pub fn framed(title: &str, content: &str) -> String {
     format!(
         "<nav class=top></nav><div class=container><div class=row><div class=sidebar></div><div id=content>\
          <h1>{title}</h1>{content}</div></div></div><footer class=end></footer>"
@@ -130,30 +128,9 @@ fn a_column_is_known_by_its_heading() {
     Learner::new(json!({"team": "string", "wins": "integer"}))
         .learn(&first, json!([{"team": "aa", "wins": 11}, {"team": "bb", "wins": 12}]))
         .reads(&moved, json!([{"team": "dd", "wins": 4}, {"team": "ee", "wins": 5}]));
-}
-
-#[test]
-fn a_model_is_not_believed_against_the_page() {
-    let schema: Schema = r#"{"author": "string", "publisher": "string", "price": "number"}"#.parse().unwrap();
-    let html = framed(
-        "Dune",
-        "<p><s>$12</s> <b>$9</b><table><tr><th>Author<td>Frank<tr><th>Publisher<td>Ace</table><ul id=related><li>$3</ul>",
-    );
-    let fault = |author, publisher, price| {
-        let record = json!({"author": author, "publisher": publisher, "price": price});
-        with_page(&html, |page| {
-            Example::new(&schema, page, &record, Trust::Partial).err().map(|it| it.to_string())
-        })
-    };
-    assert_eq!(fault("Frank", "Ace", 9), None);
-    for (fault, why) in [
-        (fault("Author", "Ace", 9), "is its label"),
-        (fault("Ace", "Frank", 9), r#"is labelled as the "publisher""#),
-        (fault("Frank", "Ace", 12), "is struck out"),
-        (fault("Frank", "Ace", 3), "belongs to a related item"),
-    ] {
-        assert!(fault.as_ref().is_some_and(|fault| fault.contains(why)), "{fault:?}");
-    }
+    let spanned =
+        table("<tr><th>Group<th>Won<th>Lost<tr><td rowspan=2>A<td>4<td>0<tr><td>5<td>1<tr><td>B<td>6<td>2");
+    Learner::written("list[integer]", "td:under('Won')").reads(&spanned, json!([{"it": [4, 5, 6]}]));
 }
 
 #[test]
@@ -181,4 +158,55 @@ fn values_in_shadow_roots_are_read() {
     Learner::written("string", "x-row").reads(&row("B2"), json!([{"it": "B2"}]));
     let schema = r#"{"it": "string"}"#.parse().unwrap();
     assert_eq!(with_page(&(price("$7") + &row("A1")), |page| page.outline(&schema, 100)), "$7\nNo. A1");
+}
+
+#[test]
+fn a_list_in_a_script_is_learned() {
+    type Layout = fn(Vec<Value>) -> String;
+    let layouts: [Layout; 5] = [
+        |items| {
+            format!(
+                "<script id=__NEXT_DATA__ type=application/json>{}</script>",
+                json!({"props": {"menu": [{"name": "x"}], "items": items}})
+            )
+        },
+        |items| format!("<script type=application/json>{}</script>", json!(items)),
+        |items| {
+            format!("<script>window.__INITIAL_STATE__ = {};</script>", json!({"pages": [{"hits": items}]}))
+        },
+        |items| {
+            let items: Vec<_> = items.iter().map(|item| json!({"@type": "ListItem", "item": item})).collect();
+            format!(
+                "<script type=application/ld+json>{}</script>",
+                json!({"@type": "ItemList", "itemListElement": items})
+            )
+        },
+        |items| {
+            let mut all: Value = (1001..).zip(items).map(|(id, item)| (format!("Book:{id}"), item)).collect();
+            all["User:7"] = json!({"name": "Ann"});
+            format!("<script type=application/json>{}</script>", json!({"state": all}))
+        },
+    ];
+    let item = |(name, price): &(&str, Option<f64>)| json!({"name": name, "offer": {"price": price}, "path": format!("/p/{name}"), "token": "hush"});
+    let record = |(name, price): &(&str, Option<f64>)| json!({"title": name, "price": price, "link": format!("https://shop.example/p/{name}")});
+    let (first, second) = (
+        [("aa", Some(1.5)), ("bb", Some(1.5)), ("cc", Some(3.0))],
+        [("dd", Some(4.0)), ("ee", None), ("ff", Some(1.299))],
+    );
+    let schema = json!({"title": "string", "price": "number", "link": "url"});
+    for layout in layouts {
+        let page = |rows: &[_]| format!("<div id=app></div>{}", layout(rows.iter().map(item).collect()));
+        for count in [1, 2] {
+            let learner = Learner::new(schema.clone())
+                .learn(&page(&first), first[..count].iter().map(record).collect());
+            learner.reads(&page(&second), second.iter().map(record).collect());
+            learner.refuses("<div id=app></div><script type=application/json>{}</script>", "no records");
+        }
+        let outline =
+            with_page(&page(&first), |page| page.outline(&schema.to_string().parse().unwrap(), 9000));
+        assert!(
+            outline.contains("/p/cc") && (outline.contains("JSON-LD") || !outline.contains("hush")),
+            "{outline}"
+        );
+    }
 }

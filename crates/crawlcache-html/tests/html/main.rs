@@ -1,5 +1,6 @@
 //! Tests of reading documents.
 
+mod doubts;
 mod layouts;
 mod learning;
 mod links;

@@ -6,7 +6,7 @@ use crawlcache_core::{Address, Layer, Record, UrlPattern};
 use crawlcache_html::extract::{Schema, SelectorSet};
 
 use super::ExtractError;
-use super::shelf::{self, METHOD, Shelf, Shelved};
+use super::shelf::{self, METHOD, Shelf, Shelved, Standing};
 use super::shelves::take_turn;
 use crate::{Cache, Error, Filter};
 
@@ -64,7 +64,13 @@ impl Cache {
         let stored = self.selector_set(id)?;
         let set = SelectorSet::parse(json, &stored.schema.parse::<Schema>()?)?;
         self.change_shelf(&stored, |shelf, old| {
-            shelf.put_first(Shelved { set, evidence: None, changed_at: self.engine.now(), ..old });
+            shelf.put_first(Shelved {
+                set,
+                evidence: None,
+                standing: Standing::Settled,
+                changed_at: self.engine.now(),
+                ..old
+            });
         })
     }
 

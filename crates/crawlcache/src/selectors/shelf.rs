@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crawlcache_core::{Address, Damage, Digest, Entry, Head, Headers, KeyPart, Layer, Ttl};
-use crawlcache_html::extract::{Page, Reading, Refusal, Schema, SelectorSet};
+use crawlcache_html::extract::{Doubt, Page, Reading, Refusal, Schema, SelectorSet};
 use crawlcache_html::learn::{Evidence, Example, Trust};
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
@@ -12,7 +12,7 @@ use url::{Position, Url};
 use crate::store::Change;
 
 pub(super) const METHOD: &str = "EXTRACT";
-const MOST_SETS: usize = 32;
+const MOST_SETS: usize = 256;
 const MOST_TEMPLATES: usize = 32;
 const MOST_FAILURES: usize = 200;
 /// How long a failure keeps a page from the synthesizer.
@@ -75,6 +75,19 @@ pub(super) struct Shelved {
     pub(super) set: SelectorSet,
     /// None once the user has edited it, after which examples leave it alone.
     pub(super) evidence: Option<Evidence>,
+    #[serde(default)]
+    pub(super) standing: Standing,
+}
+
+/// How far a set's examples can be believed.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Standing {
+    #[default]
+    Settled,
+    /// Only one answer of a model says where some field is.
+    Unconfirmed,
+    /// A model's answers put some field in different places.
+    Disputed,
 }
 
 /// A call that was paid for and taught nothing.
@@ -126,7 +139,11 @@ impl Shelf {
         sets.sort_by_key(|each| !is_of_template(each));
         let (mut readings, mut refusal) = (Vec::new(), None);
         for each in sets {
-            match each.set.read(terms.schema, page, careful) {
+            let is_disputed = each.standing == Standing::Disputed;
+            match each.set.read(terms.schema, page, careful || is_disputed) {
+                Ok(reading) if is_disputed && reading.doubt == Some(Doubt::Dissent) => {
+                    refusal = Some(Refusal::Disputed)
+                }
                 Ok(reading) if is_of_template(each) && reading.doubt.is_none() => {
                     readings.push((reading, each));
                     break;
@@ -177,9 +194,19 @@ impl Shelf {
             Some(extended) => extended,
             None => {
                 let (set, evidence) = example.teach(None, marks.page)?;
-                check(&set).ok_or_else(|| {
-                    crawlcache_html::Error::Example("no selectors give these records back".into())
-                })?;
+                let fault = match set.read(terms.schema, page, false) {
+                    Err(refusal @ Refusal::Unclear(..)) => {
+                        Some(format!("no selectors read the whole page: {refusal}"))
+                    }
+                    ref read if !read.as_ref().is_ok_and(|it| example.is_borne_out_by(it)) => {
+                        Some("no selectors give these records back".into())
+                    }
+                    _ if trust == Trust::Full && self.sets.len() >= MOST_SETS => {
+                        Some(format!("the site has {MOST_SETS} sets for this schema; remove one first"))
+                    }
+                    _ => None,
+                };
+                fault.map_or(Ok(()), |fault| Err(crawlcache_html::Error::Example(fault)))?;
                 let id = short_digest(&format!("{} {} {}", address.key, marks.page, self.sets.len())) as u32;
                 (format!("{id:08x}"), Vec::new(), set, evidence)
             }
@@ -188,7 +215,21 @@ impl Shelf {
         templates.retain(|template| *template != marks.template);
         templates.insert(0, marks.template);
         templates.truncate(MOST_TEMPLATES);
-        self.put_first(Shelved { id, templates, changed_at: terms.now, set, evidence: Some(evidence) });
+        let standing = match trust {
+            Trust::Partial if evidence.is_disputed() => Standing::Disputed,
+            Trust::Partial if evidence.pages() == 1 && !example.names_every_field(&set) => {
+                Standing::Unconfirmed
+            }
+            _ => Standing::Settled,
+        };
+        self.put_first(Shelved {
+            id,
+            templates,
+            changed_at: terms.now,
+            set,
+            evidence: Some(evidence),
+            standing,
+        });
         if reading.is_some() {
             // The template can be learned after all; only its bad pages are still to be avoided.
             self.failures

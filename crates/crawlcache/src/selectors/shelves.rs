@@ -11,7 +11,7 @@ use super::shelf::Shelf;
 use crate::engine::Engine;
 use crate::flights::Flight;
 use crate::fork::PerProcess;
-use crate::store::Read;
+use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Error, lock};
 
@@ -33,6 +33,8 @@ struct Slot {
     /// The stored entry when it was last read. While that stays, so does what is in memory, which
     /// is newer if the store could not be written.
     stored: Option<Digest>,
+    /// What was last written from memory, and so need not be decoded when it is read back.
+    written: Option<Digest>,
     /// None if that read failed.
     read_at: Option<Instant>,
 }
@@ -63,12 +65,16 @@ impl Shelves {
 
     /// The shelf as the store has it now, or as it was last seen if the store fails.
     pub(super) fn current(&self, engine: &Engine, key: &Key) -> Arc<Loaded> {
-        let known =
-            self.slot(key).unwrap_or_else(|| Slot { loaded: Arc::default(), stored: None, read_at: None });
+        let known = self.slot(key).unwrap_or_else(|| Slot {
+            loaded: Arc::default(),
+            stored: None,
+            written: None,
+            read_at: None,
+        });
         let read = || -> Result<_, Error> {
             let stored =
                 engine.read(key, Read { body: false, is_use: true })?.map(|entry| entry.record.body_digest);
-            if stored == known.stored {
+            if stored == known.stored || (stored.is_some() && stored == known.written) {
                 return Ok((Arc::clone(&known.loaded), stored));
             }
             let entry = engine.read(key, Read::SERVE)?;
@@ -78,7 +84,7 @@ impl Shelves {
         let read =
             read().inspect_err(|error| engine.fault("read", error, "selectors may have to be learned again"));
         let slot = match read {
-            Ok((loaded, stored)) => Slot { loaded, stored, read_at: Some(Instant::now()) },
+            Ok((loaded, stored)) => Slot { loaded, stored, written: None, read_at: Some(Instant::now()) },
             Err(Error::Unavailable(_)) => Slot { read_at: None, ..known.clone() },
             Err(_) => Slot { read_at: Some(Instant::now()), ..known.clone() },
         };
@@ -98,11 +104,12 @@ impl Shelves {
     /// Replaces a shelf that was read under `turn`.
     pub(super) fn save(&self, engine: &Arc<Engine>, address: &Address, shelf: Shelf, turn: Flight) {
         let change = shelf.to_change(address, engine.now());
+        let written = if let Change::Put(entry) = &change { Some(entry.record.body_digest) } else { None };
         let (stored, read_at) =
             self.slot(&address.key).map_or((None, None), |slot| (slot.stored, slot.read_at));
         self.keep(
             address.key,
-            Slot { loaded: Arc::new(Loaded { shelf, ..Loaded::default() }), stored, read_at },
+            Slot { loaded: Arc::new(Loaded { shelf, ..Loaded::default() }), stored, written, read_at },
         );
         // Writing over an entry that could not be read would lose its sets.
         if engine.is_recording() && read_at.is_some() {

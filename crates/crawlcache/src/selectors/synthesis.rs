@@ -9,7 +9,7 @@ use crawlcache_html::extract::{Doubt, Page, Reading};
 use crawlcache_html::learn::{Example, Trust};
 
 use super::question::records_in;
-use super::shelf::{FAILURE_MEMORY, Failure, Marks, Shelf, Shelved, short_digest};
+use super::shelf::{FAILURE_MEMORY, Failure, Marks, Shelf, Shelved, Standing, short_digest};
 use super::shelves::Loaded;
 use super::{ExtractError, Extractor, Question, SynthesisError, Synthesizer};
 use crate::engine::Engine;
@@ -48,7 +48,9 @@ impl Teacher {
         loaded: &Loaded,
         page: &Page<'_>,
     ) -> bool {
-        let Some((doubt, evidence)) = reading.doubt.zip(shelved.evidence.as_ref()) else { return false };
+        let doubt =
+            reading.doubt.or((shelved.standing == Standing::Unconfirmed).then_some(Doubt::ThinEvidence));
+        let Some((doubt, evidence)) = doubt.zip(shelved.evidence.as_ref()) else { return false };
         let young_until = match doubt {
             Doubt::ThinEvidence => 1,
             Doubt::Missing | Doubt::Dissent => 3,

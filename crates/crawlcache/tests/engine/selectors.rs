@@ -128,16 +128,17 @@ fn one_call_for_each_template_and_healing_after_a_redesign() {
     let cache = world.open();
     let extractor = asking(&cache, oracle);
     (1..=20).for_each(|number| reads(&extractor, number, page));
+    // Its markup does not name the price, so a second page is asked about.
     (21..=40).for_each(|number| reads(&extractor, number, redesigned));
     reads(&extractor, 41, page);
     refuses(&extractor, &url(42), CHALLENGE, "bot challenge");
     let tally = extractor.tally();
     assert_eq!(
         [tally.pages, tally.records, tally.refusals, tally.llm_calls, tally.llm_calls_saved],
-        [42, 41, 1, 2, 39]
+        [42, 41, 1, 3, 38]
     );
     let counts = cache.stats().unwrap().counts;
-    assert_eq!([counts.get("llm/calls"), counts.get("saved/llm-calls")], [2, 39]);
+    assert_eq!([counts.get("llm/calls"), counts.get("saved/llm-calls")], [3, 38]);
 }
 
 #[test]
@@ -191,6 +192,27 @@ fn what_cannot_be_learned_is_not_paid_for_again() {
     (1..4).for_each(|number| refuses(&extractor, &url(number), &page(number), "rejected"));
     refuses(&extractor, &url(5), &redesigned(5), "the budget of 6 LLM calls is spent");
     reads(&asking(&cache, oracle), 1, page);
+}
+
+#[test]
+fn one_wrong_answer_is_not_repeated_over_the_site() {
+    let page = |number| {
+        format!(
+            "<div class=item><h1>Book {number}x</h1><b class=a>${number}.50</b><i class=b>$0.{number}</i></div>"
+        )
+    };
+    let errs_once = |question: &Question<'_>| match question.url.ends_with("/1") {
+        true => Ok(json!({ "title": "Book 1x", "price": 0.1 })),
+        false => oracle(question),
+    };
+    let world = World::new();
+    let cache = world.open();
+    let extractor = asking(&cache, errs_once);
+    extractor.extract(&url(1), &page(1)).unwrap();
+    reads(&extractor, 2, page);
+    refuses(&plain(&cache), &url(3), &page(3), "answers disagree");
+    (3..100).for_each(|number| reads(&extractor, number, page));
+    reads(&plain(&cache), 1, page);
 }
 
 #[test]
