@@ -16,7 +16,9 @@ Case = tuple[dict[str, Any], str, list[dict[str, Any]], str, list[str]]
 
 
 def article(size: int) -> Case:
-    text = "".join(f"<div class=part><p>Line {n} has <a href=/{n}>a link</a> in it.</p></div>" for n in range(size))
+    text = "".join(
+        f"<div class=part><p>Line {n} has <a href=/{n}>a link</a> in it.</p></div>" for n in range(size)
+    )
     html = f"<title>Shop</title><main><h1>Dune</h1><p class=price>$9.99</p>{text}</main>"
     return {"title": str, "price": float}, html, [{"title": "Dune", "price": 9.99}], "main", ["h1", "p.price"]
 
@@ -59,7 +61,12 @@ def one_page(name: str, case: Case) -> list[str]:
         scopes = LexborHTMLParser(html).css(scope)
         return [node.text() for each in scopes for node in map(each.css_first, fields) if node]
 
-    return [f"{name}, {len(html) / 1000:,.1f} kB", f"{learning:.2f}", f"{ours:.3f}", beside(ours, milliseconds(peer))]
+    return [
+        f"{name}, {len(html) / 1000:,.1f} kB",
+        f"{learning:.2f}",
+        f"{ours:.3f}",
+        beside(ours, milliseconds(peer)),
+    ]
 
 
 def templates(count: int) -> list[str]:
@@ -72,7 +79,9 @@ def templates(count: int) -> list[str]:
     for n in range(count):
         extractor.learn(URL, page(n), {"price": n + 0.5})
     learning = (time.process_time() - start) / count * 1000
-    assert [extractor.extract(URL, page(n)) for n in range(count)] == [[{"price": n + 0.5}] for n in range(count)]
+    assert [extractor.extract(URL, page(n)) for n in range(count)] == [
+        [{"price": n + 0.5}] for n in range(count)
+    ]
     ours = milliseconds(lambda: [extractor.extract(URL, page(n)) for n in range(count)]) / count
     return [f"One of {count} templates", f"{learning:.2f}", f"{ours:.3f}", ""]
 

@@ -1,5 +1,5 @@
 //! What a selector counts its way through. With a neighbour more or less than the examples had, the
-//! count may end at another value, so `among("4 5, 2")` lists for each count what is known to be safe.
+//! count may end at another value, so `among("4, any")` lists for each count what is known to be safe.
 
 use std::collections::BTreeSet;
 
@@ -13,8 +13,6 @@ use crate::dom::{mask, quoted, split_outside_brackets};
 const SEPARATORS: [&str; 4] = ["", "·", "•", "|"];
 const NTH: &str = ":nth-of-type";
 const ANY: &str = "any";
-/// If the examples had so many different numbers, those that come and go are after the value.
-const VARIED: usize = 3;
 
 /// For each count of a selector: how many things the examples had there, and as a mask, the look of the
 /// one that was picked if no other had it.
@@ -48,16 +46,29 @@ impl Crowd {
         let steps = split_outside_brackets(part, "|");
         let source = split_outside_brackets(steps[0], "::");
         let (css, mut crowds) = (source[0], Vec::new());
-        let mut add = |members, text: String, picked| crowds.extend(Part::parse(&text).map(|part| Self { part, members, picked }));
-        let index = |nth: &str| nth.trim_start_matches('(').split(')').next().and_then(|it| it.parse::<usize>().ok()).map_or(usize::MAX, |it| it.wrapping_sub(1));
+        let mut add = |members, text: String, picked| {
+            crowds.extend(Part::parse(&text).map(|part| Self { part, members, picked }))
+        };
+        let index = |nth: &str| {
+            nth.trim_start_matches('(')
+                .split(')')
+                .next()
+                .and_then(|it| it.parse::<usize>().ok())
+                .map_or(usize::MAX, |it| it.wrapping_sub(1))
+        };
         let levels = split_outside_brackets(css, NTH);
-        (1..levels.len()).for_each(|level| add(Members::Elements, levels[..level].join(NTH), index(levels[level])));
+        (1..levels.len())
+            .for_each(|level| add(Members::Elements, levels[..level].join(NTH), index(levels[level])));
         match source.get(1).and_then(|read| call(read)) {
             Some(("text", Some(nth))) => add(Members::Texts, format!("{css}::text"), index(&nth)),
             Some(("json", Some(path))) => {
                 let keys: Vec<&str> = path.split('.').collect();
                 for at in (0..keys.len()).filter(|at| keys[*at].parse::<usize>().is_ok()) {
-                    add(Members::Items, format!("{css}::json({})", quoted(&(keys[..at].join(".") + "."))), usize::MAX);
+                    add(
+                        Members::Items,
+                        format!("{css}::json({})", quoted(&(keys[..at].join(".") + "."))),
+                        usize::MAX,
+                    );
                 }
             }
             _ => {}
@@ -65,7 +76,9 @@ impl Crowd {
         for (at, step) in steps.iter().enumerate().skip(1) {
             match call(step) {
                 Some(("first", None)) => add(Members::Peers, steps[..at].join("|"), 0),
-                Some(("after" | "after-last" | "until" | "before-last", Some(mark))) if SEPARATORS.contains(&mark.trim()) => {
+                Some(("after" | "after-last" | "until" | "before-last", Some(mark)))
+                    if SEPARATORS.contains(&mark.trim()) =>
+                {
                     add(Members::Pieces(mark), steps[..at].join("|"), usize::MAX);
                 }
                 _ => {}
@@ -81,7 +94,9 @@ impl Crowd {
             Members::Elements => self.part.elements(scope, usize::MAX),
             Members::Texts => found().map(|found| found.node).collect(),
             Members::Items => self.part.items(scope).into_iter().map(|(script, _)| script).collect(),
-            Members::Pieces(mark) => return found().map(|it| vec![it.node; it.text.split(mark).count()]).collect(),
+            Members::Pieces(mark) => {
+                return found().map(|it| vec![it.node; it.text.split(mark).count()]).collect();
+            }
             Members::Peers => {
                 let mut peers: Vec<_> = found().map(|found| found.node).collect();
                 let Some(&first) = peers.first() else { return Vec::new() };
@@ -109,7 +124,9 @@ impl Crowd {
     /// A number of members that no example had, unless its look shows that the right one is picked.
     pub(super) fn odd_size(&self, scope: Scope<'_>, known: &BTreeSet<String>) -> Option<usize> {
         let is_safe = |group: &Vec<Node<'_>>| {
-            known.contains(ANY) || known.contains(&group.len().to_string()) || self.own_look(group).is_some_and(|look| known.contains(&look))
+            known.contains(ANY)
+                || known.contains(&group.len().to_string())
+                || self.own_look(group).is_some_and(|look| known.contains(&look))
         };
         self.groups(scope).iter().find(|group| !is_safe(group)).map(Vec::len)
     }
@@ -118,16 +135,29 @@ impl Crowd {
 /// What tells one kind of row from another, whatever its value: its first tags and classes, and where it has figures.
 fn look(node: Node<'_>) -> String {
     let elements = node.document().nodes(node.ids()).filter(|it| it.is_element()).take(3);
-    let markup: String = elements.map(|it| format!("<{} {}>", it.name(), it.attribute("class").unwrap_or_default())).collect();
+    let markup: String =
+        elements.map(|it| format!("<{} {}>", it.name(), it.attribute("class").unwrap_or_default())).collect();
     let mut texts = node.document().nodes(node.ids()).filter(|it| it.is_text()).map(Node::text);
     let text = texts.find(|text| !text.is_empty()).unwrap_or_default();
-    format!("{markup}{:?}", [text.is_empty(), text.starts_with(char::is_alphabetic), text.contains(char::is_numeric), text.contains(':')])
+    format!(
+        "{markup}{:?}",
+        [
+            text.is_empty(),
+            text.starts_with(char::is_alphabetic),
+            text.contains(char::is_numeric),
+            text.contains(':')
+        ]
+    )
 }
 
 /// The step that holds a selector to what is known; empty if that says nothing.
 pub(crate) fn among(known: &Known) -> String {
-    let is_fixed = |known: &BTreeSet<String>| (1..VARIED).contains(&known.iter().filter(|it| it.parse::<usize>().is_ok()).count());
-    let written = |known: &BTreeSet<String>| if is_fixed(known) { Vec::from_iter(known.iter().cloned()).join(" ") } else { ANY.to_owned() };
+    // If the examples had different numbers, those that come and go are after the value.
+    let is_fixed =
+        |known: &BTreeSet<String>| known.iter().filter(|it| it.parse::<usize>().is_ok()).count() == 1;
+    let written = |known: &BTreeSet<String>| {
+        if is_fixed(known) { Vec::from_iter(known.iter().cloned()).join(" ") } else { ANY.to_owned() }
+    };
     match known.iter().any(is_fixed) {
         true => format!(" | among({})", quoted(&known.iter().map(written).collect::<Vec<_>>().join(", "))),
         false => String::new(),

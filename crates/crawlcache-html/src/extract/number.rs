@@ -43,7 +43,8 @@ pub(super) fn mentions(text: &str, whole_only: bool) -> Vec<Mention> {
             Some((spelling, value))
         };
         let spellings = [(Spelling::DecimalPoint, '.'), (Spelling::DecimalComma, ',')];
-        let readings = spellings.into_iter().filter(|_| !is_multiplied(&text[at..])).filter_map(reading);
+        let is_plain = !is_multiplied(&text[at..]);
+        let readings = spellings.into_iter().filter(|_| is_plain).filter_map(reading);
         found.push(Mention { range, readings: readings.collect() });
     }
     found
@@ -87,7 +88,8 @@ fn split(written: &str, point: char) -> Option<(String, &str)> {
 
 fn is_multiplied(after: &str) -> bool {
     let word = |text: &str| text.chars().take(10).take_while(|each| each.is_alphabetic()).collect::<String>();
-    matches!(&*word(after), "k" | "K" | "M" | "B")
-        || after.trim_start().starts_with(['万', '萬', '億', '亿', '만'])
-        || MULTIPLIERS.contains(&&*word(after.trim_start()).to_lowercase())
+    !after.is_empty()
+        && (matches!(&*word(after), "k" | "K" | "M" | "B")
+            || after.trim_start().starts_with(['万', '萬', '億', '亿', '만'])
+            || MULTIPLIERS.contains(&&*word(after.trim_start()).to_lowercase()))
 }

@@ -31,7 +31,7 @@ enum Read {
 }
 
 /// A text that a selector found.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Found<'p> {
     pub(crate) node: Node<'p>,
     pub(crate) text: String,

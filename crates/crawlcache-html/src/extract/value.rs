@@ -106,6 +106,8 @@ impl Kind {
     /// Where a text may say `value`.
     pub(crate) fn find(self, text: &str, value: &Value) -> Option<Range<usize>> {
         match (self, value) {
+            // Far quicker than a search for where it is.
+            (Self::String | Self::Url, Value::String(wanted)) if !text.contains(wanted.as_str()) => None,
             (Self::String | Self::Url, Value::String(wanted)) => {
                 let is_word =
                     |each: Option<char>| each.is_some_and(|each| each.is_alphanumeric() && each < '\u{e00}');

@@ -24,6 +24,8 @@ struct Vote<'p> {
     skips_related: bool,
     opinions: Vec<Opinion<'p>>,
     unclear: Option<String>,
+    /// What gave the last opinion. Most selectors of a field find the same.
+    last: Vec<Found<'p>>,
 }
 
 impl Vote<'_> {
@@ -36,6 +38,9 @@ impl Vote<'_> {
             return false;
         }
         let mut found = selector.find(self.scope);
+        if !found.is_empty() && found == self.last {
+            return true;
+        }
         found.retain(|each| !(self.skips_related && each.node.is_among_related()));
         let read = self.field.value_of(&found, self.scope.page);
         let Some(value) = read.map_err(|why| _ = self.unclear.get_or_insert(why)).ok().flatten() else {
@@ -47,6 +52,7 @@ impl Vote<'_> {
             Some(opinion) => opinion.places.push(place),
             None => self.opinions.push(Opinion { value, places: vec![place] }),
         }
+        self.last = found;
         true
     }
 
@@ -104,8 +110,14 @@ impl FieldSelectors {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
             self.shape.as_ref().is_none_or(|usual| texts.all(|text| shape(text) == *usual))
         };
-        let mut vote =
-            Vote { field, scope, skips_related: self.skip_related, opinions: Vec::new(), unclear: None };
+        let mut vote = Vote {
+            field,
+            scope,
+            skips_related: self.skip_related,
+            opinions: Vec::new(),
+            unclear: None,
+            last: Vec::new(),
+        };
         let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
         let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
         let has_opinion = heard.contains(&true) || fallbacks.any(|selector| vote.hear(selector));

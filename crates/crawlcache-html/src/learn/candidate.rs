@@ -10,7 +10,7 @@ use super::example::{Wanted, is_all_of};
 use super::paths::{COUNTING, Family, Path};
 use super::{Cost, Example};
 use crate::dom::quoted;
-use crate::extract::{Field, Found, Kind, Scope, Selector, Known, Spelling, among, items, shape};
+use crate::extract::{Field, Found, Kind, Known, Scope, Selector, Spelling, among, items, shape};
 
 /// A bit for each of the latest lessons.
 pub(super) type Lessons = u128;

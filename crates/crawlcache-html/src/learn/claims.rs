@@ -50,7 +50,9 @@ impl Example<'_> {
     /// The value that the page gives for the field, if all that it gives differs from what is wanted.
     pub(super) fn contradiction(&self, field: &Field, wanted: &[Wanted]) -> Option<&str> {
         // These are rarely written as they are shown.
-        let is_link = |wanted: &Wanted| wanted.value.as_str().is_some_and(|it| it.contains("://") || it.starts_with("www."));
+        let is_link = |wanted: &Wanted| {
+            wanted.value.as_str().is_some_and(|it| it.contains("://") || it.starts_with("www."))
+        };
         if field.kind == Kind::Boolean || wanted.iter().any(is_link) {
             return None;
         }

@@ -8,7 +8,7 @@ use super::paths::{COUNTING, Path, paths};
 use super::sources::Via;
 use super::{Cost, Example};
 use crate::Node;
-use crate::extract::{Selector, Known, among};
+use crate::extract::{Known, Selector, among};
 
 /// How many siblings after its element a record may go on in.
 const MOST_SIBLINGS: usize = 4;
