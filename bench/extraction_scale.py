@@ -73,7 +73,8 @@ def templates(count: int) -> list[str]:
     def page(n: int) -> str:
         name = "".join(chr(97 + int(digit)) for digit in f"{n:03}")
         frame = "".join(f"<{'section' if bit == '1' else 'div'} class=in-{name}>" for bit in f"{n:08b}"[3:])
-        return f"{'<article>' * (n // 32 % 2)}{'<form>' * (n // 64 % 2)}{'<main>' * (n // 128)}{frame}<p class=price-{name}>${n}.50"
+        outer = "".join(f"<{tag}>" for bit, tag in enumerate(("article", "form", "main"), 5) if n >> bit & 1)
+        return f"{outer}{frame}<p class=price-{name}>${n}.50"
 
     extractor, start = crawlcache.Extractor("memory:", {"price": float}), time.process_time()
     for n in range(count):

@@ -19,14 +19,19 @@ def test_changes_and_diff(origin, pages, tmp_path):
 
     pages |= {"/": "<a href=/a></a><a href=/c></a>", "/a": "<b>6 euros</b> at <time>one</time>", "/c": "c"}
     found = cache.changes(origin(), max_reqs_per_sec=1000)
-    assert (found.new, found.changed, found.gone) == ([origin("/c")], [origin("/a")], [origin("/b")])
+    assert (found.new, found.changed, found.gone) == (
+        [origin("/c")],
+        [origin("/"), origin("/a")],
+        [origin("/b")],
+    )
     assert cache.changes() == found
-    assert cache.changes(exclude=["b", "time"]).changed == []
+    assert cache.changes(exclude=["a", "b", "time"]).changed == []
 
     diff = cache.diff(origin("/a"), exclude="time")
     assert (diff.removed, diff.added, str(diff)) == (["5"], ["6"], "[-5-]{+6+} euros at\n")
     assert "<b>[-5-]{+6+}" in str(cache.diff(origin("/a"), source=True))
-    assert not cache.diff(origin())
+    assert cache.diff(origin()).added == ["/c"]
+    assert not cache.diff(origin(), exclude="a")
 
 
 def test_a_failure_is_not_hidden_by_the_stored_copy(origin, pages):
