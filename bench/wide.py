@@ -14,6 +14,7 @@ import requests_cache
 import crawlcache
 
 from .clients import Row, client_rows, microseconds_each, storage_rows
+from .crawl import COMPRESSION, SITEONE, cold_and_warm
 from .measure import CRAWLCACHE, beside, cost_of, print_table
 from .proxy import WRK_SCRIPT, crawlcache_proxy, nginx_cache, warm_hit
 from .workloads import WORKLOADS, Workload
@@ -60,9 +61,29 @@ def proxy_row(urls: Sequence[str], scratch: Path, origin: str) -> Row:
     return "Proxy hit", "nginx", ours, theirs
 
 
+def command_rows(urls: Sequence[str], scratch: Path, origin: str) -> list[Row]:
+    (scratch / "urls").write_text("\n".join(urls))
+    flags = [
+        f"--url-list={scratch}/urls",
+        f"--proxy={origin.removeprefix('http://')}",
+        "--allowed-domain-for-crawling=*.test",
+        "--single-page",
+        "--disable-all-assets",
+        "--ignore-robots-txt",
+        "--memory-limit=8G",
+        COMPRESSION,
+    ]
+    ours = cold_and_warm([CRAWLCACHE], urls[0], scratch / "crawl", 1, *flags[:-1])
+    theirs = cold_and_warm(SITEONE, urls[0], scratch / "siteone", 1, *flags)
+    return [
+        (f"`crawl` {kind}", "SiteOne", own.cpu / len(urls) * 1e6, peer.cpu / len(urls) * 1e6)
+        for kind, own, peer in zip(["miss", "hit"], ours, theirs, strict=True)
+    ][::-1]
+
+
 def rows_of(workload: Workload) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder, workload.served(Path(folder, "site")) as origin:
-        measures = [storage_rows, client_rows, threads_row, curl_row, proxy_row]
+        measures = [storage_rows, client_rows, threads_row, curl_row, proxy_row, command_rows]
         found = [measure(workload.urls(), Path(folder), origin) for measure in measures]
     return [row for each in found for row in (each if isinstance(each, list) else [each])]
 
