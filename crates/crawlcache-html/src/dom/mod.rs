@@ -10,6 +10,7 @@ mod inert;
 mod masks;
 mod roles;
 mod shadow;
+mod start_tags;
 mod tags;
 mod template;
 mod text;
@@ -23,6 +24,7 @@ pub use self::css::Css;
 pub(crate) use self::css::{quoted, split_outside_brackets};
 pub use self::facts::Fact;
 pub(crate) use self::masks::{mask, unmasked};
+pub(crate) use self::start_tags::{StartTag, for_each_start_tag};
 pub(crate) use self::tags::Tag;
 pub use self::template::dom_skeleton_hash;
 pub(crate) use self::text::{Lines, tidy};
@@ -141,9 +143,7 @@ impl<'d> Node<'d> {
 
     /// The value of an attribute, with character references resolved.
     pub fn attribute(self, name: &str) -> Option<Cow<'d, str>> {
-        let source = self.document.source;
-        let is_it = |each: &&Attribute| each.name.bytes(source).eq_ignore_ascii_case(name.as_bytes());
-        self.raw_attributes().iter().find(is_it).map(|each| each.value(source))
+        Attribute::find(self.raw_attributes(), name, self.document.source)
     }
 
     /// The names and values of its attributes.

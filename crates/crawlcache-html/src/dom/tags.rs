@@ -15,6 +15,7 @@ impl Tag {
     pub(crate) const HEAD: Self = Self::of("head");
     pub(crate) const BODY: Self = Self::of("body");
     pub(crate) const SCRIPT: Self = Self::of("script");
+    pub(crate) const NOSCRIPT: Self = Self::of("noscript");
     pub(super) const TEMPLATE: Self = Self::of("template");
     pub(super) const SLOT: Self = Self::of("slot");
 

@@ -30,6 +30,12 @@ pub(super) struct Attribute {
 }
 
 impl Attribute {
+    /// Of two attributes with one name, the first counts.
+    pub(super) fn find<'a>(among: &[Self], name: &str, source: &'a str) -> Option<Cow<'a, str>> {
+        let is_it = |each: &&Self| each.name.bytes(source).eq_ignore_ascii_case(name.as_bytes());
+        among.iter().find(is_it).map(|each| each.value(source))
+    }
+
     pub(super) fn value<'a>(&self, source: &'a str) -> Cow<'a, str> {
         let value = self.value.of(source);
         if value.as_bytes().contains(&b'&') { htmlize::unescape_attribute(value) } else { value.into() }

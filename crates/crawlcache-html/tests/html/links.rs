@@ -27,6 +27,12 @@ fn an_element_that_closes_itself_hides_nothing() {
 }
 
 #[test]
+fn neither_depth_nor_a_broken_noscript_hides_a_link() {
+    let html = format!("<noscript><iframe src=a></noscript>{}<a href=b>", "<div>".repeat(2000));
+    assert_eq!(stored(&Links::in_html(html.as_bytes(), None)), "Pa Pb");
+}
+
+#[test]
 fn any_character_set() {
     let html = "<a href='/привет?q=да'>";
     let cyrillic = encoding_rs::WINDOWS_1251.encode(html).0;
