@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ._native import Fetch, Hit
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
 
     from . import _native
     from .cache import Cache, CacheLike
+
+
+@functools.cache
+def _joined(ours: type, theirs: type) -> type:
+    """A class of the library's, with our methods."""
+    return type(ours.__name__, (ours, theirs), {})
 
 
 class Recording:
@@ -75,15 +82,17 @@ class Watch:
 
 class Transport:
     _library: Any
-    _recording: ClassVar[type[Recording]]
-    _decoded_response: ClassVar[type]
-    _offline_miss: ClassVar[type[Exception]]
-    _default_transport: ClassVar[type]
+    _decoded_response: Any
+    _offline_miss: Any
+    # Our class that records a body, and the library's names for its stream and its own transport.
+    _kinds: ClassVar[tuple[Any, str, str]]
 
     def __init__(self, cache: CacheLike | Door = None, transport: Any = None) -> None:
         self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss)
-        self._transport = transport or self._default_transport()
-        self._is_stock = type(self._transport) is self._default_transport
+        recording, stream, stock = self._kinds
+        self._recording = _joined(recording, getattr(self._library, stream))
+        self._transport = transport or getattr(self._library, stock)()
+        self._is_stock = type(self._transport) is getattr(self._library, stock)
         self._certificate: list[tuple[str, str]] = []
 
     def _has_small_form(self, request: Any) -> bool:
@@ -143,6 +152,8 @@ _LARGEST_FORM = 1 << 20
 
 
 class SyncTransport(Transport):
+    _kinds = SyncRecording, "SyncByteStream", "HTTPTransport"
+
     def handle_request(self, request: Any) -> Any:
         if self._has_small_form(request):
             request.read()
@@ -168,6 +179,8 @@ class SyncTransport(Transport):
 
 
 class AsyncTransport(Transport):
+    _kinds = AsyncRecording, "AsyncByteStream", "AsyncHTTPTransport"
+
     async def handle_async_request(self, request: Any) -> Any:
         if self._has_small_form(request):
             await request.aread()
@@ -224,9 +237,7 @@ class Client:
 
         self._transport = behind_cache(self._transport)
         self._mounts = {pattern: inner and behind_cache(inner) for pattern, inner in self._mounts.items()}
-        self._cookies = self._quick_cookies(self._cookies.jar)
-
-    _quick_cookies: ClassVar[type]
+        self._cookies = _joined(QuickCookies, self._cookies.__class__)(self._cookies.jar)
 
 
 class QuickCookies:

@@ -1,5 +1,6 @@
 """Code that runs after the cache, and may add credentials."""
 
+import threading
 from types import SimpleNamespace
 
 import aiohttp
@@ -154,3 +155,18 @@ def test_one_download_opens_the_pages_of_other_clients(origin, tmp_path):
         with crawlcache.Cache(tmp_path) as again:
             client = DOORS["requests"](again, None)
             assert [client.get(url).info.reason for url in urls] == expected
+
+
+def test_pages_on_a_connection_that_logged_in_are_not_stored_as_anonymous(origin, tmp_path):
+    users = {}
+
+    def answer(seen):
+        # The site has a thread for each connection.
+        connection = threading.current_thread()
+        users[connection] = seen.headers.get("Authorization") or users.get(connection)
+        return f"for {users[connection]}"
+
+    origin.answer, cache = answer, crawlcache.Cache(tmp_path)
+    ann, visitor = clients.Requests(cache), clients.Requests(cache)
+    ann.get(origin(), headers={"Authorization": "NTLM ann"})
+    assert [each.get(origin("/me")).text for each in (ann, visitor)] == ["for NTLM ann", "for None"]

@@ -197,6 +197,11 @@ impl Policy {
     /// Whether a reply is stored; if so, its decoded body. The reply is changed to describe that.
     pub fn admit(&self, request: &Request, address: &Address, reply: &mut Reply) -> Result<Bytes, Refusal> {
         self.admit_head(request, &address.url, &reply.head)?;
+        self.admit_body(address, reply)
+    }
+
+    /// The rest of [`Self::admit`], for a reply whose head was admitted.
+    pub fn admit_body(&self, address: &Address, reply: &mut Reply) -> Result<Bytes, Refusal> {
         let is_strict = self.mode.standard().is_some();
         // The standard has a cache keep what it cannot read.
         let stays_encoded =

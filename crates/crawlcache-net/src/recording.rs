@@ -43,7 +43,7 @@ impl Recording {
     }
 
     pub(crate) fn add(&mut self, piece: &[u8]) {
-        self.0.take_if(|copy| copy.add(piece).is_err() || !copy.fetch.wants(&copy.head, copy.size));
+        self.0.take_if(|copy| copy.add(piece).is_err() || !copy.fetch.has_room(copy.size));
     }
 
     pub(crate) fn abandon(&mut self) {

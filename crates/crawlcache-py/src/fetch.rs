@@ -131,7 +131,7 @@ impl Fetch {
     fn feed(&self, py: Python<'_>, chunk: &[u8]) {
         self.advance(py, |mut download| {
             let size = download.body.len() + chunk.len();
-            let is_wanted = download.head.as_ref().is_some_and(|head| download.fetch.wants(head, size));
+            let is_wanted = download.head.is_some() && download.fetch.has_room(size);
             download.fetch.progressed();
             download.body.extend_from_slice(if is_wanted { chunk } else { &[] });
             (is_wanted.then_some(download), ())

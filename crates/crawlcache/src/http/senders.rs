@@ -15,7 +15,8 @@ const SENT_BY: &str = "sender";
 /// One that is forgotten costs a download.
 const REMEMBERED: usize = 100_000;
 
-/// For each sender and site, whether every request went out unchanged.
+/// For each sender and site, whether every request went out unchanged. A site alone has connections
+/// that are logged in.
 #[derive(Default)]
 pub(crate) struct Senders(HashMap<Digest, bool>);
 
@@ -48,6 +49,23 @@ impl Engine {
                      them; make the change before the cache, or name the user with identity="
                 )
             });
+        }
+    }
+
+    /// Whether the request may have gone out on a connection that is somebody's. NTLM and Negotiate log
+    /// a connection in, after which its requests show no credentials.
+    pub(super) fn may_share_login(&self, request: &Request) -> bool {
+        let site = || Digest::of(request.url.origin().ascii_serialization().as_bytes());
+        match request.headers.text("authorization").and_then(|value| value.split(' ').next()) {
+            Some(scheme) if ["ntlm", "negotiate"].iter().any(|it| scheme.eq_ignore_ascii_case(it)) => {
+                self.with_senders(|known| known.insert(site(), false));
+                false
+            }
+            Some(_) => false,
+            None => {
+                !self.names_user(request)
+                    && self.with_senders(|known| !known.is_empty() && known.contains_key(&site()))
+            }
         }
     }
 

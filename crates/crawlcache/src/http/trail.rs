@@ -101,7 +101,9 @@ impl Engine {
 
     /// The block that a redirect leads to. A crawler asks for a ban's page once, however many lead there.
     pub(super) fn block_behind(&self, request: &Request, head: &Head) -> Option<bool> {
-        let target = self.keyer.stored_url(&head.redirect_target(&request.url)?);
+        // A redirect to its own URL is that URL's news, and would otherwise keep its own block alive.
+        let target =
+            self.keyer.stored_url(&head.redirect_target(&request.url).filter(|to| *to != request.url)?);
         let _hold = fork::hold();
         let permanent_too = *lock(&self.trail).blocks.get(&Digest::of(target.as_bytes()))?;
         (permanent_too || !matches!(head.status, 301 | 308)).then_some(permanent_too)

@@ -1,17 +1,17 @@
-//! From the origin's answer to a stored entry.
+//! What to send to the origin, and what its answer means for the stored copy.
+
+mod storing;
 
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use crawlcache_core::identity::note_exchange;
 use crawlcache_core::standard::Standard;
-use crawlcache_core::{Action, Address, Entry, Head, Headers, Layer, Reason, Refusal, Reply, Request};
+use crawlcache_core::{Action, Address, Head, Headers, Reason, Refusal, Request};
 
-use super::trail::Hop;
+pub use self::storing::Verdict;
 use super::{Found, Hit, Outcome};
 use crate::Cache;
 use crate::flights::Flight;
-use crate::pages::carry_snapshots;
 use crate::store::Change;
 use crate::writer::Job;
 
@@ -38,26 +38,6 @@ pub struct Fetch {
     served: bool,
     /// Counts a body that is too large, however often the door asks.
     oversize: Once,
-}
-
-/// Whether a reply was stored.
-pub struct Verdict(Result<(Cache, Arc<Job>), Refusal>);
-
-impl Verdict {
-    /// Judges the reply now, unless the writer thread has already done so.
-    pub fn get(&self) -> Result<(), Refusal> {
-        self.entry().map(|_| ())
-    }
-
-    /// Like [`Self::get`], with the entry that was stored.
-    pub fn entry(&self) -> Result<&Entry, Refusal> {
-        let (cache, job) = self.0.as_ref().map_err(|refusal| *refusal)?;
-        match job.prepared(&cache.engine) {
-            Ok(Change::Put(entry)) => Ok(entry),
-            Ok(Change::Delete(_)) => Err(Refusal::Request),
-            Err(refusal) => Err(*refusal),
-        }
-    }
 }
 
 impl Fetch {
@@ -183,72 +163,6 @@ impl Fetch {
         self.flight.iter().for_each(Flight::progressed);
     }
 
-    /// Whether a reply with this head could be stored, given how much of its body has arrived.
-    pub fn wants(&self, head: &Head, received: usize) -> bool {
-        let promised = head.headers.text("content-length").filter(|_| self.request.method != "HEAD");
-        let size = promised.and_then(|length| length.parse().ok()).unwrap_or(0).max(received as u64);
-        let (is_admitted, fits) =
-            (self.admit_head(head).is_ok(), size <= self.cache.settings().policy.max_body);
-        if is_admitted && !fits {
-            self.oversize.call_once(|| self.cache.engine.count("refused", Refusal::TooLarge.name(), 1));
-        }
-        is_admitted && fits
-    }
-
-    /// Offers the whole reply. Decoding and judging it happen on the writer thread, unless the
-    /// verdict or the entry is asked for first.
-    pub fn store(mut self: Box<Self>, mut reply: Reply) -> Verdict {
-        let changes_state = self.observe(&reply.head);
-        if let Err(refusal) = self.admit_head(&reply.head) {
-            return Verdict(Err(refusal));
-        }
-        let (engine, address) = (&self.cache.engine, self.found.address.clone());
-        if reply.elapsed.is_zero() {
-            reply.elapsed = self.elapsed();
-        }
-        let earlier = self.found.stored.take();
-        let exchange = engine.exchange(&self.request, &self.found.asker);
-        note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
-        earlier.iter().for_each(|entry| carry_snapshots(&entry.record, &mut reply.notes));
-        engine.note_sender(&self.request, &mut reply.notes);
-        engine.note_visit(exchange, address.key);
-        let displaced = earlier.filter(|entry| !entry.record.head.is_redirect());
-        engine.follow_redirect(&self.request, &reply.head, || Hop {
-            from: address.url.clone(),
-            key: address.key,
-            is_permanent: false,
-            displaced: displaced.map(|mut entry| {
-                address.echoes.hide(&mut entry.record.head.headers);
-                entry
-            }),
-        });
-
-        let redirected_here = engine.is_redirect_target(&address.url).then(|| address.url.clone());
-        let variance = engine.keyer.variance(&self.request, &reply.head);
-        let (request, now) = (self.request.without_body(&address.method), engine.now());
-        let job = Job::new(address.key, reply.held_size(), self.flight.take(), move |engine| {
-            let admitted = engine.settings.policy.admit(&request, &address, &mut reply);
-            if matches!(admitted, Ok(_) | Err(Refusal::Challenge)) {
-                engine.note_block(&address.url, admitted.is_err().then_some(true));
-            }
-            let body = admitted.inspect_err(|refusal| engine.count("refused", refusal.name(), 1))?;
-            engine.count("stored", Layer::Http.name(), 1);
-            let wire_size = reply.wire_size();
-            let mut entry = Entry::new(Layer::Http, &address, reply.head, body, now);
-            let record = &mut entry.record;
-            (record.variance, record.wire_size) = (variance, wire_size);
-            (record.elapsed, record.notes) = (reply.elapsed, reply.notes);
-            Ok(Change::Put(Arc::new(entry)))
-        });
-        if let Some(url) = redirected_here
-            && matches!(job.prepared(engine), Err(Refusal::Challenge))
-        {
-            engine.withdraw_redirects(&url, true);
-        }
-        engine.submit(Arc::clone(&job));
-        Verdict(Ok((self.cache.clone(), job)))
-    }
-
     fn serve_stale(&mut self, status: Option<u16>) -> Option<Box<Hit>> {
         let (engine, stored) = (&self.cache.engine, &self.found.stored.as_ref()?.record);
         let stands_in = engine.settings.policy.serves_stale(
@@ -295,25 +209,10 @@ impl Fetch {
         let (engine, asker) = (&self.cache.engine, &self.found.asker);
         if self.changes_state.is_none() && engine.is_recording() {
             self.is_misaddressed |= engine.has_changed(&self.request, asker) && !self.is_login();
+            self.is_misaddressed |= engine.may_share_login(&self.request);
             self.changes_state = Some(engine.observe(engine.exchange(&self.request, asker), head, None));
         }
         self.changes_state.unwrap_or_default()
-    }
-
-    fn admit_head(&self, head: &Head) -> Result<(), Refusal> {
-        match self.outcome() {
-            Outcome::Bypass if self.reason() == Reason::Rule => Err(Refusal::Rule),
-            Outcome::Bypass => Err(Refusal::Request),
-            _ if self.is_misaddressed => Err(Refusal::Identity),
-            _ if self.leads_to_block(head) => Err(Refusal::Challenge),
-            _ => self.cache.settings().policy.admit_head(&self.request, &self.found.address.url, head),
-        }
-    }
-
-    /// A redirect to its own URL is that URL's news, and would otherwise keep its own block alive.
-    fn leads_to_block(&self, head: &Head) -> bool {
-        head.redirect_target(&self.request.url).is_some_and(|target| target != self.request.url)
-            && self.cache.engine.block_behind(&self.request, head).is_some()
     }
 
     fn confirmed(&mut self, not_modified: &Head) -> Option<Box<Hit>> {

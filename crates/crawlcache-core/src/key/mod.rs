@@ -1,0 +1,183 @@
+//! The key: everything about a request that can change its reply, and nothing else.
+
+mod headers;
+mod parts;
+mod rules;
+
+use url::Url;
+
+pub use self::headers::is_public_header;
+use self::parts::Parts;
+pub use self::rules::KeyRules;
+use self::rules::matches_any;
+use crate::body_digest::ParsedBody;
+use crate::digest::SlowHash;
+use crate::identity::{self, Caller};
+use crate::normal_url::{normalise, settle_escapes};
+use crate::standard::Standard;
+use crate::{Address, Digest, KeyPart, MediaType, Mode, Request, secrets};
+
+/// The passwords in a URL after this many share one slow hash.
+const MOST_PASSWORDS: usize = 8;
+
+/// Computes keys.
+#[derive(Debug, Default)]
+pub struct Keyer {
+    rules: KeyRules,
+    standard: Option<Standard>,
+    slow_hash: SlowHash,
+}
+
+impl Keyer {
+    /// A keyer that follows the user's rules.
+    pub fn new(rules: KeyRules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    /// Makes the keys of this mode, which in a strict one are the standard's.
+    #[must_use]
+    pub fn in_mode(self, mode: Mode) -> Self {
+        Self { standard: mode.standard(), ..self }
+    }
+
+    /// The URL as it is stored and shown: normalised, with secrets masked.
+    pub fn stored_url(&self, url: &Url) -> String {
+        normalise(url, &self.rules, self.standard.is_none()).text
+    }
+
+    /// Whether the URL holds a password or a token, and so must not be written down as it is.
+    pub fn has_secrets(&self, url: &Url) -> bool {
+        !url.username().is_empty()
+            || url.password().is_some()
+            || !normalise(url, &self.rules, false).secrets.is_empty()
+    }
+
+    /// Where the reply to `request` belongs, with each cookie counting by value.
+    pub fn address(&self, request: &Request) -> Address {
+        self.address_of(request, &self.caller(request))
+    }
+
+    /// Where the reply to `request` belongs, given the labels of its cookies.
+    pub fn address_of(&self, request: &Request, caller: &Caller) -> Address {
+        let (url, mut parts) = self.parts(request, caller, |_| true);
+        let mut sends_token = false;
+        if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
+            let body = ParsedBody::new(MediaType::of(&request.headers), body);
+            sends_token = (body.fields.iter())
+                .any(|(name, value)| secrets::is_token(name, &String::from_utf8_lossy(value)));
+            parts.add_digest(
+                "body".into(),
+                body.digest(request.url.host_str().unwrap_or_default(), &self.slow_hash),
+            );
+        }
+        let mut address = parts.finish(&request.method, url);
+        address.private |= sends_token;
+        if let Some(standard) = self.standard {
+            let count = address.parts.len();
+            address.parts.retain(|part| match part.name.split_once(' ') {
+                Some(("header", "host")) => true,
+                Some(("header" | "cookie", _)) if standard.is_shared => false,
+                _ => part.name == "body" || names_caller(part),
+            });
+            address.is_widened = address.parts.len() != count;
+            address.key = Address::new(&address.method, address.url.clone(), address.parts.clone()).key;
+        }
+        if let Some(fingerprint) = &request.control.fingerprint {
+            address.parts.retain(names_caller);
+            address
+                .parts
+                .push(KeyPart { name: "fingerprint".into(), value: format!("#{}", Digest::of(fingerprint)) });
+            address.key = Address::new("", String::new(), address.parts.clone()).key;
+        }
+        address
+    }
+
+    /// The request's cookies, each counting by value.
+    pub fn caller(&self, request: &Request) -> Caller {
+        Caller::unlabelled(request, |name| self.ignores_cookie(name))
+    }
+
+    /// Whether a cookie of this name is left out of the key.
+    pub fn ignores_cookie(&self, name: &str) -> bool {
+        identity::is_ignored_cookie(name)
+            || matches_any(&self.rules.ignore_cookies, name)
+            || matches_any(&self.rules.ignore_headers, "cookie")
+    }
+
+    /// A login's URL, credentials and fields, less its form tokens; `None` if its body is a stream.
+    pub(crate) fn login_digest(&self, request: &Request, caller: &Caller) -> Option<Digest> {
+        let is_kept =
+            |name: &str| secrets::is_credential_header(name) && !identity::is_form_token(name, false);
+        let (url, parts) = self.parts(request, caller, is_kept);
+        let address = parts.finish(&request.method, url);
+        let body = ParsedBody::new(MediaType::of(&request.headers), request.body.as_ref()?);
+        let body = body.digest_less_tokens(request.url.host_str().unwrap_or_default(), &self.slow_hash);
+        Some(Digest::of_fields([Digest::of(address.url.as_bytes()), body].into_iter().chain(address.marks)))
+    }
+
+    /// The stored URL, and every part but the body.
+    fn parts(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        has_header: impl Fn(&str) -> bool,
+    ) -> (String, Parts) {
+        let mut parts = Parts::default();
+        let url = self.add_url(&request.url, &mut parts);
+        for (name, value) in request.headers.iter() {
+            let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+            if has_header(&name) {
+                self.add_header(request, &name, value, &mut parts);
+            }
+        }
+        if let Some(identity) = request.control.identity.as_ref().or(self.rules.identity.as_ref()) {
+            parts.marks.push(Digest::of_fields(["identity", identity]));
+            parts.add("identity".into(), identity);
+        }
+        if let Some(partition) = request.control.partition.as_ref().or(self.rules.partition.as_ref()) {
+            parts.add("partition".into(), partition);
+        }
+        parts.add_cookies(caller);
+        (url, parts)
+    }
+
+    fn add_url(&self, url: &Url, parts: &mut Parts) -> String {
+        let host = url.host_str().unwrap_or_default();
+        if !url.username().is_empty() || url.password().is_some() {
+            let userinfo = &url[url::Position::BeforeUsername..url::Position::AfterPassword];
+            parts.add_secret(
+                "user".into(),
+                userinfo.as_bytes(),
+                self.slow_hash.digest(host, userinfo.as_bytes()),
+            );
+        }
+        let normal = normalise(url, &self.rules, self.standard.is_none());
+        // A site chooses the URLs that it links to, and each slow hash takes some 20 ms.
+        let mut own_hashes = 0..MOST_PASSWORDS;
+        let shared_hash = std::cell::LazyCell::new(|| {
+            let secrets = normal.secrets.iter().filter(|secret| !secret.ignored);
+            let all = Digest::of_fields(secrets.flat_map(|secret| [&*secret.name, secret.value]));
+            self.slow_hash.digest(host, &all.0)
+        });
+        for secret in &normal.secrets {
+            let name = format!("parameter {}", secret.name);
+            let settled = settle_escapes(secret.value);
+            if secret.ignored {
+                parts.echoes.add(&name, secret.value.as_bytes());
+            } else if secrets::is_password_name(&secret.name) {
+                let own = own_hashes.next().map(|_| self.slow_hash.digest(host, settled.as_bytes()));
+                parts.add_secret(name, secret.value.as_bytes(), own.unwrap_or_else(|| *shared_hash));
+            } else {
+                parts.add_secret(name, secret.value.as_bytes(), Digest::of(settled.as_bytes()));
+            }
+        }
+        normal.text
+    }
+}
+
+fn names_caller(part: &KeyPart) -> bool {
+    match part.name.split_once(' ') {
+        Some(("header", header)) => secrets::is_credential_header(header),
+        _ => !matches!(part.name.as_str(), "body" | "device"),
+    }
+}
