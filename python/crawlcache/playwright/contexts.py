@@ -41,7 +41,8 @@ class Settings:
 
     def __init__(self, context: Any) -> None:
         self._context, self.options = context, dict(options_of(context))
-        self._headers: dict[str, str] | None = None
+        # Those that it had when we met it; `None` until they are known.
+        self.first_headers: dict[str, str] | None = None
         for setter, option in _SETTERS.items():
             if hasattr(context, setter):
                 self._follow(setter, option)
@@ -60,16 +61,25 @@ class Settings:
         """The extra headers. Those set before we met the context show only in a request of its own."""
         if (given := self.options.get("extra_http_headers")) is not None:
             return {name.lower(): value for name, value in given.items()}
-        if self._headers is None:
-            made_with = {it["name"].lower(): it["value"] for it in self.options.get("extraHTTPHeaders") or ()}
-            self._headers = made_with | await self._added_headers()
-        return self._headers
+        if self.first_headers is None:
+            self.first_headers = await self._added_headers()
+        made_with = {it["name"].lower(): it["value"] for it in self.options.get("extraHTTPHeaders") or ()}
+        return made_with | self.first_headers
 
     async def _added_headers(self) -> dict[str, str]:
+        sent: dict[str, str] = {}
+
+        def note(route: Any) -> Any:
+            sent.update(route.request.headers)
+            return route.fulfill(body="")
+
         page = await done(type(self._context).new_page(self._context))
         try:
-            await done(page.route(_NOWHERE, lambda route: route.fulfill(body="")))
-            sent: dict[str, str] = (await done(page.goto(_NOWHERE))).request.headers
+            await done(page.route(_NOWHERE, note))
+            # After a navigation, Playwright would open a page whenever it reads the context's storage.
+            await done(
+                page.evaluate("url => fetch(url, {mode: 'no-cors'}).then(() => {}, () => {})", _NOWHERE)
+            )
         finally:
             await done(page.close())
         own = (*_BROWSERS_OWN, "accept-language") if self.options.get("locale") else _BROWSERS_OWN
@@ -82,4 +92,4 @@ _SETTERS = {
     "set_geolocation": "geolocation",
 }
 _NOWHERE = "http://crawlcache.invalid/"
-_BROWSERS_OWN = ("user-agent", "upgrade-insecure-requests", "sec-", "host", "connection")
+_BROWSERS_OWN = ("user-agent", "upgrade-insecure-requests", "sec-", "host", "connection", "referer")

@@ -63,7 +63,7 @@ class DownloadHandler(ScrapyPlaywrightDownloadHandler):  # type: ignore[misc]
 
     async def _create_browser_context(self, *arguments: Any, **named: Any) -> Any:
         wrapper = await super()._create_browser_context(*arguments, **named)
-        await router_of(wrapper.context, self._cache, {})
+        (await router_of(wrapper.context, self._cache, {})).settings.first_headers = {}
         return wrapper
 
     def _make_request_handler(self, *arguments: Any, **named: Any) -> Any:
