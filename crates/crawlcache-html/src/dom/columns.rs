@@ -14,9 +14,14 @@ const MOST_TALL_CELLS: usize = 256;
 /// Worked out once for a page, when it is first needed.
 #[derive(Default)]
 pub(super) struct Columns {
-    /// The cells under each heading's first text, and the reverse.
-    index: OnceLock<(FxHashMap<u32, Vec<u32>>, FxHashMap<u32, u32>)>,
+    index: OnceLock<Index>,
     by_label: Mutex<FxHashMap<String, Arc<[u32]>>>,
+}
+
+/// By node ids. A heading is its first text.
+struct Index {
+    cells: FxHashMap<u32, Vec<u32>>,
+    headings: FxHashMap<u32, u32>,
 }
 
 /// A table that is being read from the top.
@@ -74,7 +79,7 @@ impl Table {
 }
 
 impl Document<'_> {
-    fn column_index(&self) -> &(FxHashMap<u32, Vec<u32>>, FxHashMap<u32, u32>) {
+    fn column_index(&self) -> &Index {
         self.columns.index.get_or_init(|| {
             let (mut tables, mut pairs) = (FxHashMap::<u32, Table>::default(), Vec::new());
             for row in self.tagged(ROW, self.root().ids()) {
@@ -89,7 +94,7 @@ impl Document<'_> {
             }
             let mut under = FxHashMap::<u32, Vec<u32>>::default();
             pairs.iter().for_each(|(cell, heading)| under.entry(*heading).or_default().push(*cell));
-            (under, pairs.into_iter().collect())
+            Index { cells: under, headings: pairs.into_iter().collect() }
         })
     }
 
@@ -98,7 +103,7 @@ impl Document<'_> {
         let mut known = self.columns.by_label.lock().unwrap_or_else(PoisonError::into_inner);
         known.get(label).cloned().unwrap_or_else(|| {
             let columns =
-                self.column_index().0.iter().filter(|(heading, _)| self.node(**heading).is_label(label));
+                self.column_index().cells.iter().filter(|(heading, _)| self.node(**heading).is_label(label));
             let mut cells: Vec<u32> = columns.flat_map(|(_, cells)| cells).copied().collect();
             cells.sort_unstable();
             Arc::clone(known.entry(label.to_owned()).or_insert(cells.into()))
@@ -110,6 +115,6 @@ impl Node<'_> {
     /// For a table's cell, the first text of its column's heading.
     pub(crate) fn column_heading(self) -> Option<Self> {
         self.parent().filter(|row| row.tag() == ROW)?;
-        self.document.column_index().1.get(&self.id).map(|heading| self.document.node(*heading))
+        self.document.column_index().headings.get(&self.id).map(|heading| self.document.node(*heading))
     }
 }

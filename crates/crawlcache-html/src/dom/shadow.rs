@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Node, Tag};
 
+/// How many nodes after a shadow root are searched for its host's own text.
+const REACH: u32 = 200;
+
 impl Node<'_> {
     pub(super) fn is_shadow_root(self) -> bool {
         self.tag() == Tag::TEMPLATE && self.attribute("shadowrootmode").is_some()
@@ -14,7 +17,7 @@ impl Node<'_> {
 
     /// Whether it is a shadow root whose host has a text of its own, which is then the host's value.
     pub(crate) fn is_decoration(self) -> bool {
-        let after = || self.ids().end..self.parent().unwrap_or(self).ids().end;
+        let after = || self.ids().end..self.parent().unwrap_or(self).ids().end.min(self.ids().end + REACH);
         self.is_shadow_root()
             && self.document.tagged(Tag::TEXT, after()).any(|text| !text.content().trim().is_empty())
     }

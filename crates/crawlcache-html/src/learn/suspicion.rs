@@ -72,12 +72,14 @@ impl Example<'_> {
         };
         // A `price` and a `list_price` may well be one number, and a text of several parts may hold both.
         let is_twin = |(other, its): &&Given<'_>| {
-            its.value == wanted.value
-                && !wanted.value.as_str().is_some_and(|text| text.contains(['(', ';', '|']))
-                && !(field.is_list || other.is_list)
-                && !words(&other.name).iter().any(|word| words(&field.name).contains(word))
-                && !(is_title(field) && is_title(other))
-                && self.innermost(&wanted.spots).count() == 1
+            let may_be_both = || {
+                field.is_list
+                    || other.is_list
+                    || (is_title(field) && is_title(other))
+                    || words(&other.name).iter().any(|word| words(&field.name).contains(word))
+                    || wanted.value.as_str().is_some_and(|text| text.contains(['(', ';', '|']))
+            };
+            its.value == wanted.value && !may_be_both() && self.innermost(&wanted.spots).count() == 1
         };
         let is_name = wanted.value.as_str().is_some_and(|text| fold(text) == fold(&field.name));
         if is_name && wanted.spots.iter().any(is_label) {

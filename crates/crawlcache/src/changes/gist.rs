@@ -3,7 +3,7 @@
 use crawlcache_core::{Digest, Head, Notes};
 use url::{Position, Url};
 
-use super::noise::{target, without_noise};
+use super::noise::{Names, without_noise};
 use super::reading::View;
 
 const TEXT_NOTE: &str = "gist";
@@ -41,7 +41,7 @@ impl Gist {
     pub fn of_redirect(url: &Url) -> Self {
         Self {
             text: digest(&without_noise(&url[..Position::AfterPath])),
-            whole: Some(digest(&target(url.as_str()))),
+            whole: Some(digest(&Names::default().target(url.as_str()))),
         }
     }
 

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use serde_json::value::RawValue;
 
-use super::noise::{is_of_visit, is_passing, is_token, target};
+use super::noise::Names;
 
 const DEEPEST: usize = 64;
 const LARGEST: usize = 32 << 20;
@@ -22,11 +21,11 @@ pub(super) enum Origin {
 
 /// With sorted keys, a value on each line, and no noise. `None` unless it is JSON or JSON Lines,
 /// and within the limits.
-pub(super) fn normalise(text: &str, origin: Origin, ignored: &[String]) -> Option<String> {
+pub(super) fn normalise(text: &str, origin: Origin, ignored: &[String], names: &mut Names) -> Option<String> {
     if text.len() > LARGEST || is_too_deep(text) {
         return None;
     }
-    let mut writer = Writer { normal: String::new(), origin, ignored };
+    let mut writer = Writer { normal: String::new(), origin, ignored, names };
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         writer.write(value.ok()?.get(), 0)?;
         writer.normal.push('\n');
@@ -50,17 +49,11 @@ fn is_too_deep(text: &str) -> bool {
     })
 }
 
-/// A text of a page's data, less its noise if it is a link.
-pub(super) fn lasting(text: &str) -> Cow<'_, str> {
-    let is_link =
-        ["/", "http://", "https://"].iter().any(|start| text.starts_with(start)) && !text.contains(' ');
-    if is_link { target(text) } else { text.into() }
-}
-
 struct Writer<'a> {
     normal: String,
     origin: Origin,
     ignored: &'a [String],
+    names: &'a mut Names,
 }
 
 impl Writer<'_> {
@@ -71,51 +64,66 @@ impl Writer<'_> {
                 _ if self.normal.len() > LARGEST_NORMAL => return None,
                 b'{' => ('}', serde_json::from_str(raw).ok()?, Vec::new()),
                 b'[' => (']', BTreeMap::new(), serde_json::from_str(raw).ok()?),
-                _ => return self.normal.write_str(self.scalar(raw).as_deref().unwrap_or(raw)).ok(),
+                _ => {
+                    let scalar = self.scalar(raw);
+                    self.normal.push_str(scalar.as_deref().unwrap_or(raw));
+                    return Some(());
+                }
             };
         self.normal.push_str(&raw[..1]);
-        let opened_at = self.normal.len();
-        let named = fields.iter().map(|(name, value)| (Some(name), value));
-        for (name, value) in named.chain(items.iter().map(|item| (None, item))) {
-            if self.is_left_out(name, value.get()) {
+        let fields = fields.into_iter().map(|(name, value)| (Some(name), value));
+        let start = self.normal.len();
+        for (name, value) in fields.chain(items.into_iter().map(|item| (None, item))) {
+            if self.is_left_out(name.as_ref(), value.get()) {
                 continue;
             }
-            write!(self.normal, "\n{:1$}", "", 2 * depth + 2).ok()?;
+            self.start_line(depth + 1);
             if let Some(name) = name {
-                write!(self.normal, "{}: ", serde_json::to_string(name).ok()?).ok()?;
+                self.normal.extend([&serde_json::to_string(&name).ok()?, ": "]);
             }
             self.write(value.get(), depth + 1)?;
         }
-        if self.normal.len() > opened_at {
-            write!(self.normal, "\n{:1$}", "", 2 * depth).ok()?;
+        if self.normal.len() > start {
+            self.start_line(depth);
         }
-        self.normal.write_char(close).ok()
+        self.normal.push(close);
+        Some(())
     }
 
-    fn is_left_out(&self, name: Option<&String>, raw: &str) -> bool {
-        let scalar = (!raw.starts_with(['{', '['])).then(|| raw.trim_matches('"'));
+    fn start_line(&mut self, depth: usize) {
+        self.normal.push('\n');
+        self.normal.extend(std::iter::repeat_n("  ", depth));
+    }
+
+    fn is_left_out(&mut self, name: Option<&String>, raw: &str) -> bool {
+        let judged = self.names.get(name.map_or("", String::as_str));
         name.is_some_and(|name| self.ignored.contains(name))
-            || match (self.origin, name.map_or("", String::as_str), scalar) {
-                (Origin::Reply, name, value) => value.is_some_and(|value| is_token(name, value)),
-                (Origin::Page, name, Some(value)) => is_passing(name, &value.replace("\\/", "/")),
-                (Origin::Page, name, None) => is_of_visit(name),
+            || match (self.origin, (!raw.starts_with(['{', '['])).then(|| raw.trim_matches('"'))) {
+                (Origin::Reply, value) => value.is_some_and(|value| judged.has_token(value)),
+                (Origin::Page, Some(value)) if value.contains('\\') => {
+                    judged.has_noise(&value.replace("\\/", "/"))
+                }
+                (Origin::Page, Some(value)) => judged.has_noise(value),
+                (Origin::Page, None) => judged.is_of_visit,
             }
     }
 
-    fn scalar(&self, raw: &str) -> Option<String> {
-        if raw.starts_with('"') {
-            let text = serde_json::from_str::<String>(raw).ok()?;
-            return serde_json::to_string(&if self.origin == Origin::Page {
-                lasting(&text)
+    /// `None` if it is to stay as it is.
+    fn scalar(&mut self, raw: &str) -> Option<String> {
+        if let Some(inside) = raw.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            let text: Cow<'_, str> = if inside.contains('\\') {
+                serde_json::from_str::<String>(raw).ok()?.into()
             } else {
-                (&text).into()
-            })
-            .ok();
+                inside.into()
+            };
+            let lasting =
+                if self.origin == Origin::Page { self.names.lasting(&text) } else { (&*text).into() };
+            return (lasting != inside || inside.contains('\\'))
+                .then(|| serde_json::to_string(&lasting).ok())?;
         }
         let is_exact = raw.trim_matches(['-', '0', '.']).len() <= f64::DIGITS as usize;
-        raw.parse::<f64>()
-            .ok()
-            .filter(|number| is_exact && number.is_finite())
-            .map(|number| number.to_string())
+        let is_plain = raw.len() <= f64::DIGITS as usize && raw.bytes().all(|byte| byte.is_ascii_digit());
+        let number = (is_exact && !is_plain).then(|| raw.parse::<f64>().ok())?;
+        number.filter(|number| number.is_finite()).map(|number| number.to_string())
     }
 }

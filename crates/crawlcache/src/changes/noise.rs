@@ -1,9 +1,11 @@
 //! What differs between two replies though nothing has changed: tokens, build ids and clocks.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use crawlcache_core::Digest;
 
+const MOST_NAMES: usize = 10_000;
 /// Names, or their last words, for what describes the reply or the visit and not the subject.
 const OF_THE_VISIT: &str = "analytics baggage build buildid buildnumber buildversion cachebuster checksum commit \
     deploymentid elapsed etag experiment experiments expiresin generated hash latency ms now rand random \
@@ -19,88 +21,144 @@ const APPOINTMENTS: &str = "arrival closes deadline delivery departure due end e
 /// Words for a code that names the subject, however random it looks.
 const CODES: &str = "asin doc ean file gtin gtin13 isbn item mpn phone price product sku telephone vin";
 
-/// Whether a JSON field or a query parameter is of the kind that differs in every reply.
-pub(super) fn is_token(name: &str, value: &str) -> bool {
+/// What the name of a JSON field or a query parameter says about its value.
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    /// See [`token_length`].
+    token: (usize, bool),
+    /// The field, with all that is in it, is about the reply or the visit.
+    pub(super) is_of_visit: bool,
+    is_of_click: bool,
+    is_version: bool,
+    is_appointment: bool,
+    is_code: bool,
+    is_id: bool,
+}
+
+impl Name {
+    fn of(name: &str) -> Self {
+        let (words, lower) = (words(name), name.to_ascii_lowercase());
+        let is_named = |list| words.iter().any(|word| has(list, word));
+        Self {
+            token: token_length(name),
+            is_of_visit: (1..=words.len().min(2))
+                .any(|count| has(OF_THE_VISIT, &words[words.len() - count..].concat())),
+            is_of_click: has(OF_THE_CLICK, &lower)
+                || ["utm_", "x-amz-", "x-goog-"].iter().any(|it| lower.starts_with(it)),
+            is_version: has(VERSIONS, &lower),
+            is_appointment: is_named(APPOINTMENTS),
+            is_code: is_named(CODES),
+            is_id: words.last().is_some_and(|word| word == "id"),
+        }
+    }
+
+    /// Whether the value is of the kind that differs in every reply.
+    pub(super) fn has_token(self, value: &str) -> bool {
+        is_token(self.token, value)
+    }
+
+    /// Whether a value in a page's own data is a token, a build's id or the time of day. A reply that is
+    /// data alone is held to [`Self::has_token`], since there a hash or a time may be all that is watched.
+    pub(super) fn has_noise(self, value: &str) -> bool {
+        self.has_token(value)
+            || self.is_of_visit
+            || (!self.is_code && (is_random(value) || is_epoch(value)))
+            || time_of_day(value).is_some_and(|is_to_the_second| !(is_to_the_second && self.is_appointment))
+    }
+}
+
+/// How long a value of this name must be to be a token, and whether it may be a coin's address instead.
+fn token_length(name: &str) -> (usize, bool) {
     const IDS: [&str; 5] = ["requestid", "traceid", "correlationid", "sessionid", "sessid"];
     let word = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
-    // A token may also be a word or a coin, and session 12 a talk at a conference.
-    let is_token = word.ends_with("token") && value.len() >= 16 && !value.starts_with("0x");
-    let is_id = IDS.iter().any(|id| word.ends_with(id)) && value.len() >= 8;
     let is_nonce = word.ends_with("nonce") && !word.ends_with("annonce");
-    is_token || is_id || is_nonce || word.contains("csrf") || word.contains("xsrf")
+    // A token may also be a word, and session 12 a talk at a conference.
+    match () {
+        () if is_nonce || word.contains("csrf") || word.contains("xsrf") => (0, false),
+        () if IDS.iter().any(|id| word.ends_with(id)) => (8, false),
+        () if word.ends_with("token") => (16, true),
+        () => (usize::MAX, false),
+    }
+}
+
+fn is_token((length, may_be_coin): (usize, bool), value: &str) -> bool {
+    value.len() >= length && !(may_be_coin && value.starts_with("0x"))
 }
 
 /// A name for a URL that is the same whatever tokens it holds.
 pub fn without_noise(url: &str) -> String {
     let (path, pairs) = split(url);
-    std::iter::once(path).chain(pairs).collect::<Vec<_>>().join("&")
+    std::iter::once(path).chain(pairs.filter(|pair| !holds_token(pair))).collect::<Vec<_>>().join("&")
 }
 
-/// A URL's path and parameters, less its tokens.
+fn holds_token(pair: &str) -> bool {
+    pair.split_once('=').is_some_and(|(name, value)| is_token(token_length(name), value))
+}
+
+/// A URL's path and parameters.
 fn split(url: &str) -> (&str, impl Iterator<Item = &str>) {
     let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    let counts = |pair: &&str| !pair.split_once('=').is_some_and(|(name, value)| is_token(name, value));
     // Java servers add `;jsessionid=…` to every link for a client that keeps no cookies.
-    let session = path.rsplit_once(';').filter(|(_, pair)| !pair.contains('/') && !counts(pair));
-    (session.map_or(path, |(rest, _)| rest), query.split('&').filter(|pair| !pair.is_empty()).filter(counts))
+    let session = path.rsplit_once(';').filter(|(_, pair)| !pair.contains('/') && holds_token(pair));
+    (session.map_or(path, |(rest, _)| rest), query.split('&').filter(|pair| !pair.is_empty()))
 }
 
-/// Where a link leads, less all that may differ while it leads to the same thing.
-pub(super) fn target(link: &str) -> Cow<'_, str> {
-    let link = link.trim();
-    match link.split_once(':') {
-        Some(("data", _)) => return format!("data:{}", Digest::of(link.as_bytes())).into(),
-        Some((scheme @ ("blob" | "javascript"), _)) => return scheme.into(),
-        _ => {}
+/// The names of one reply. Each is judged once, since most come again and again.
+#[derive(Default)]
+pub(super) struct Names(HashMap<String, Name>);
+
+impl Names {
+    pub(super) fn get(&mut self, name: &str) -> Name {
+        if self.0.len() > MOST_NAMES {
+            self.0.clear();
+        }
+        self.0.get(name).copied().unwrap_or_else(|| *self.0.entry(name.to_owned()).or_insert(Name::of(name)))
     }
-    // A fragment leads elsewhere only in an application that routes by it.
-    let link =
-        link.split_once('#').filter(|(_, it)| !it.starts_with(['/', '!'])).map_or(link, |(page, _)| page);
-    if !link.contains(['?', ';']) && !link.contains("/static/") {
-        return link.into();
+
+    /// A text of a page's data, less its noise if it is a link.
+    pub(super) fn lasting<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+        let is_link =
+            ["/", "http://", "https://"].iter().any(|start| text.starts_with(start)) && !text.contains(' ');
+        if is_link { self.target(text) } else { text.into() }
     }
-    let (path, pairs) = split(link);
-    let extension = path.rsplit('/').next().and_then(|name| name.rsplit_once('.')).map(|(_, it)| it);
-    let is_file = extension.is_some_and(|it| !has("asp aspx cgi do htm html jsp php", it));
-    let counts = |pair: &&str| {
-        let (name, value) = pair.split_once('=').unwrap_or(("v", pair));
-        let lower = name.to_ascii_lowercase();
-        let is_of_click =
-            has(OF_THE_CLICK, &lower) || ["utm_", "x-amz-", "x-goog-"].iter().any(|it| lower.starts_with(it));
-        let is_id = words(name).last().is_some_and(|word| word == "id") && !is_of_visit(name);
-        !(is_of_click
-            || (is_file && has(VERSIONS, &lower))
-            || is_token(name, value)
-            || (!is_id && is_passing(name, value)))
-    };
-    // Next.js and Magento keep each build's files in a folder of its own.
-    let is_build = |folder: &str| is_random(folder) || is_epoch(folder.trim_start_matches("version"));
-    let mut target =
-        match path.split_once("/static/").and_then(|(start, rest)| Some((start, rest.split_once('/')?))) {
+
+    /// Where a link leads, less all that may differ while it leads to the same thing.
+    pub(super) fn target<'a>(&mut self, link: &'a str) -> Cow<'a, str> {
+        let link = link.trim();
+        if link.starts_with("data:") {
+            return format!("data:{}", Digest::of(link.as_bytes())).into();
+        } else if let Some(scheme) = ["blob:", "javascript:"].into_iter().find(|it| link.starts_with(it)) {
+            return scheme.into();
+        }
+        // A fragment leads elsewhere only in an application that routes by it.
+        let link =
+            link.split_once('#').filter(|(_, it)| !it.starts_with(['/', '!'])).map_or(link, |(page, _)| page);
+        let is_static = link.contains("/static/");
+        if !is_static && !link.bytes().any(|byte| matches!(byte, b'?' | b';')) {
+            return link.into();
+        }
+        let (path, pairs) = split(link);
+        let extension = path.rsplit('/').next().and_then(|name| name.rsplit_once('.')).map(|(_, it)| it);
+        let is_file = extension.is_some_and(|it| !has("asp aspx cgi do htm html jsp php", it));
+        let counts = |pair: &&str| {
+            let (name, value) = pair.split_once('=').unwrap_or(("v", pair));
+            let name = self.get(name);
+            let is_noise =
+                if name.is_id && !name.is_of_visit { name.has_token(value) } else { name.has_noise(value) };
+            !(is_noise || name.is_of_click || (is_file && name.is_version))
+        };
+        // Next.js and Magento keep each build's files in a folder of its own.
+        let is_build = |folder: &str| is_random(folder) || is_epoch(folder.trim_start_matches("version"));
+        let parts = is_static.then(|| path.split_once("/static/")).flatten();
+        let mut target = match parts.and_then(|(start, rest)| Some((start, rest.split_once('/')?))) {
             Some((start, (folder, rest))) if is_build(folder) => format!("{start}/static/…/{rest}"),
             _ => path.to_owned(),
         };
-    for (index, pair) in pairs.filter(counts).enumerate() {
-        target.extend([if index == 0 { "?" } else { "&" }, pair]);
+        for (index, pair) in pairs.filter(counts).enumerate() {
+            target.extend([if index == 0 { "?" } else { "&" }, pair]);
+        }
+        target.into()
     }
-    target.into()
-}
-
-/// Whether a value in a page's own data is a token, a build's id or the time of day. A reply that is
-/// data alone is held to [`is_token`], since there a hash or a time may be all that is watched.
-pub(super) fn is_passing(name: &str, value: &str) -> bool {
-    let is_named = |list| words(name).iter().any(|word| has(list, word));
-    is_token(name, value)
-        || is_of_visit(name)
-        || (is_random(value) && !is_named(CODES))
-        || (is_epoch(value) && !is_named(CODES))
-        || time_of_day(value).is_some_and(|is_to_the_second| !(is_to_the_second && is_named(APPOINTMENTS)))
-}
-
-/// Whether a field, with all that is in it, is about the reply or the visit.
-pub(super) fn is_of_visit(name: &str) -> bool {
-    let words = words(name);
-    (1..=words.len().min(2)).any(|count| has(OF_THE_VISIT, &words[words.len() - count..].concat()))
 }
 
 fn has(list: &str, word: &str) -> bool {
@@ -136,7 +194,7 @@ fn is_random(value: &str) -> bool {
 
 /// Whether it counts the seconds or milliseconds from 1970 to some time between 2017 and 2039.
 fn is_epoch(value: &str) -> bool {
-    let whole = value.split('.').next().unwrap_or(value);
+    let whole = if value.len() < 10 { value } else { value.split('.').next().unwrap_or(value) };
     matches!(whole.len(), 10 | 13)
         && whole.bytes().all(|byte| byte.is_ascii_digit())
         && ("15".."22").contains(&whole)

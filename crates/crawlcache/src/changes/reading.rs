@@ -6,7 +6,7 @@ use crawlcache_core::{Head, Invalid, Media};
 use crawlcache_html::{Css, Document, Fact, decode_text};
 
 use super::json::{self, Origin};
-use super::noise::{is_passing, target};
+use super::noise::Names;
 
 static TITLE: LazyLock<Css> = LazyLock::new(|| "head > title".parse().expect("the selector is valid"));
 static TEMPLATES: LazyLock<Css> = LazyLock::new(|| "template".parse().expect("the selector is valid"));
@@ -81,7 +81,8 @@ impl View {
             // As a number, the version 1.10 would equal 1.1.
             Media::Text if !text.trim_start().starts_with(['{', '[']) => None,
             Media::Json | Media::Text => {
-                json::normalise(&text, Origin::Reply, &self.ignored_fields).map(Reading::of)
+                json::normalise(&text, Origin::Reply, &self.ignored_fields, &mut Names::default())
+                    .map(Reading::of)
             }
             _ => None,
         };
@@ -91,22 +92,25 @@ impl View {
     fn read_html(&self, page: &Document<'_>) -> Reading {
         let mut reading = Reading::of(self.text(page, self.except.as_ref()));
         reading.without_shadow_roots = page.has_shadow_roots().then(|| self.text(page, Some(&TEMPLATES)));
-        let whole = &mut reading.whole;
+        let (whole, mut names) = (&mut reading.whole, Names::default());
         for fact in page.facts(self.only.as_ref(), self.except.as_ref()) {
             match fact {
-                Fact::Link(link) => whole.extend(["\nlink: ", &target(&link)]),
+                Fact::Link(link) => whole.extend(["\nlink: ", &names.target(&link)]),
                 Fact::Media(link) => whole.extend([
                     "\nmedia: ",
-                    &target(link.split(' ').next().filter(|_| link.contains(", ")).unwrap_or(&link)),
+                    &names.target(link.split(' ').next().filter(|_| link.contains(", ")).unwrap_or(&link)),
                 ]),
                 Fact::Property(name, value)
-                    if is_passing(&name, &value) || self.ignored_fields.iter().any(|it| *it == name) => {}
-                Fact::Property(name, value) => whole.extend(["\n", &name, ": ", &json::lasting(&value)]),
+                    if names.get(&name).has_noise(&value)
+                        || self.ignored_fields.iter().any(|it| *it == name) => {}
+                Fact::Property(name, value) => whole.extend(["\n", &name, ": ", &names.lasting(&value)]),
                 Fact::Json(data) => {
+                    let mut normalise =
+                        |data: &str| json::normalise(data, Origin::Page, &self.ignored_fields, &mut names);
                     // Sites leave line ends in their strings, which JSON forbids.
-                    let data = data.replace(['\n', '\r', '\t'], " ");
-                    let normal = json::normalise(&data, Origin::Page, &self.ignored_fields);
-                    whole.extend(["\ndata: ", normal.as_ref().unwrap_or(&data).trim_end()]);
+                    let normal =
+                        normalise(data).or_else(|| normalise(&data.replace(['\n', '\r', '\t'], " ")));
+                    whole.extend(["\ndata: ", normal.as_deref().unwrap_or(data).trim_end()]);
                 }
             }
         }
