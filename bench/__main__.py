@@ -7,6 +7,7 @@ BENCHMARKS = [
     "scale",
     "views",
     "clients",
+    "floors",
     "wide",
     "growth",
     "remote",

@@ -70,6 +70,14 @@ def nginx_cache(home: Path, origin: str) -> Iterator[Server]:
 
 
 @contextmanager
+def fixed_reply() -> Iterator[Server]:
+    """The floor: 4 kB that need no look-up."""
+    port = free_port()
+    with nginx(f"server {{ listen 127.0.0.1:{port}; return 200 {'x' * 4000}; }}", port) as process:
+        yield process, port
+
+
+@contextmanager
 def squid(home: Path) -> Iterator[Server]:
     port = free_port()
     settings = f"""http_port 127.0.0.1:{port}; http_access allow all; access_log none; cache_log /dev/null
@@ -125,7 +133,7 @@ def plain_hits(home: Path, site: Site) -> list[str]:
     log = home / f"{site.name}.log"
     with serve(site.root, log) as origin:
         (home / "urls").write_text("".join(f"{origin}{page}\n" for page in site.pages()))
-        proxies = [crawlcache_proxy(home), nginx_cache(home, origin), squid(home)]
+        proxies = [crawlcache_proxy(home), nginx_cache(home, origin), squid(home), fixed_reply()]
         costs = [warm_hit(home, proxy, len(site.pages()), log) for proxy in proxies]
     ours, *peers = costs
     return [site.name, f"{ours:.1f}", *(beside(ours, peer, 1) for peer in peers)]
@@ -216,7 +224,7 @@ def run() -> None:
         home.chmod(0o755)
         (home / "urls.lua").write_text(WRK_SCRIPT)
         sites = [POSTGRESQL, PYTHON]
-        columns = ["Site", "crawlcache", "nginx", "Squid"]
+        columns = ["Site", "crawlcache", "nginx", "Squid", "A fixed string from nginx"]
         print_table("Proxy: CPU µs a hit", columns, [plain_hits(home, site) for site in sites])
         columns = ["Site", "mitmproxy", "crawlcache, from the store", "from memory"]
         print_table("Proxy: CPU µs an HTTPS hit", columns, [secure_hits(home, site) for site in sites])
