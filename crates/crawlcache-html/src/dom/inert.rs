@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::tags::{NEWLY_VOID, VOID};
-use super::{Document, Node};
+use super::{Base, Document, Node};
 
 /// These act, load or navigate. The last ones are SVG's, which can set any attribute.
 const DROPPED: &str = "applet base embed frame frameset iframe meta noembed noframes object plaintext script source template track animate set";
@@ -17,13 +17,9 @@ impl Document<'_> {
     ///
     /// Every `<` in the result starts a tag that was written here, however a browser nests them.
     pub fn to_inert_html(&self, url: &Url, locate: impl Fn(&Url) -> Option<String>) -> String {
-        let declared = self
-            .nodes(self.root().ids())
-            .filter(|node| node.name() == "base")
-            .find_map(|it| it.attribute("href"));
-        let base = declared.and_then(|base| url.join(&base).ok()).unwrap_or_else(|| url.clone());
+        let base = Base::of(self, url);
         let mut html = String::from("<!doctype html>");
-        self.root().write_inert(&mut html, &|reference| locate(&base.join(reference).ok()?));
+        self.root().write_inert(&mut html, &|reference| locate(&base.resolve(reference)?));
         html
     }
 }

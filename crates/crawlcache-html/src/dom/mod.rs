@@ -1,6 +1,7 @@
 //! A page as a tree. Nodes lie in one array in document order and point into the source, so
 //! parsing copies no text and a subtree is a range.
 
+mod base;
 mod build;
 mod columns;
 mod css;
@@ -20,6 +21,7 @@ mod xpath;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub(crate) use self::base::Base;
 pub use self::css::Css;
 pub(crate) use self::css::{quoted, split_outside_brackets};
 pub use self::facts::Fact;

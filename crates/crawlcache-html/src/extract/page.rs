@@ -6,14 +6,14 @@ use std::ops::Range;
 use serde_json::Value;
 use url::Url;
 
-use crate::dom::Tag;
+use crate::dom::Base;
 use crate::{Document, Error, Limits, Node};
 
 /// A parsed page and its URL.
 pub struct Page<'a> {
     url: &'a Url,
     document: Document<'a>,
-    base: OnceCell<Url>,
+    base: OnceCell<Base>,
     /// Several fields often read one script. By the node's id.
     scripts: OnceCell<Vec<OnceCell<Box<Value>>>>,
 }
@@ -54,14 +54,7 @@ impl<'a> Page<'a> {
     }
 
     pub(crate) fn absolute(&self, link: &str) -> Option<String> {
-        let base = self.base.get_or_init(|| {
-            // A password in the page's URL must not spread to its links.
-            let mut url = self.url.clone();
-            let _ = (url.set_username(""), url.set_password(None));
-            let mut bases = self.document.tagged(Tag::of("base"), self.document.root().ids());
-            bases.find_map(|base| url.join(&base.attribute("href")?).ok()).unwrap_or(url)
-        });
-        base.join(link).ok().map(String::from)
+        self.base.get_or_init(|| Base::of(&self.document, self.url)).resolve(link).map(String::from)
     }
 
     /// The JSON in an element, or null.

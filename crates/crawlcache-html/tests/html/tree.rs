@@ -122,3 +122,15 @@ fn no_markup_panics() {
         assert_eq!(dom_skeleton_hash(&html, Limits::default()).unwrap().len(), 16);
     }
 }
+
+#[test]
+fn a_huge_base_is_not_copied_into_every_link() {
+    let inert = |base: &str| {
+        let html = format!("<base href=/{base}/><img src=a.png><img src=http://other.test/b.png>");
+        Document::parse(&html)
+            .unwrap()
+            .to_inert_html(&"http://site.test/".parse().unwrap(), |url| Some(url.to_string()))
+    };
+    assert!(inert("short").contains(r#"<img src="http://site.test/short/a.png">"#));
+    assert!(inert(&"a".repeat(10_000)).contains(r#"<img><img src="http://other.test/b.png">"#));
+}

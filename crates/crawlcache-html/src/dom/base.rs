@@ -1,0 +1,26 @@
+//! What a page's links are relative to.
+
+use url::Url;
+
+use super::{Document, Tag};
+
+/// Each link copies the base, whose length the page chooses. Servers take no longer URL.
+const LONGEST_BASE: usize = 8 << 10;
+
+/// A page's `<base>` or URL. If that is too long, only absolute links lead anywhere.
+pub(crate) struct Base(Option<Url>);
+
+impl Base {
+    pub(crate) fn of(document: &Document<'_>, url: &Url) -> Self {
+        // A password in the page's URL must not spread to its links.
+        let mut url = url.clone();
+        let _ = (url.set_username(""), url.set_password(None));
+        let mut bases = document.tagged(Tag::of("base"), document.root().ids());
+        let declared = bases.find_map(|base| url.join(&base.attribute("href")?).ok());
+        Self(declared.map_or(Some(url), |base| (base.as_str().len() <= LONGEST_BASE).then_some(base)))
+    }
+
+    pub(crate) fn resolve(&self, link: &str) -> Option<Url> {
+        Url::options().base_url(self.0.as_ref()).parse(link).ok()
+    }
+}
