@@ -101,29 +101,30 @@ def lxml_skeleton_hash(html: str) -> str:
     return xxhash.xxh64("".join(parts).encode()).hexdigest()
 
 
-def milliseconds(pages: list[Page], work: Callable[[Page], object]) -> float:
-    """CPU time for a page, in the best of three rounds. Each string is new, as a download's is."""
-    rounds = []
-    for _ in range(3):
-        copies = [page | {"html": page["html"].encode().decode()} for page in pages]
-        start = time.process_time()
-        for page in copies:
-            work(page)
-        rounds.append(time.process_time() - start)
-    return min(rounds) / len(pages) * 1000
+def milliseconds(pages: list[Page], *works: Callable[[Page], object]) -> list[float]:
+    """Each one's CPU time for a page, in the best of five rounds, which they take in turn.
+
+    Each string is new, as a download's is.
+    """
+    best = [float("inf")] * len(works)
+    for _ in range(5):
+        for index, work in enumerate(works):
+            copies = [page | {"html": page["html"].encode().decode()} for page in pages]
+            start = time.process_time()
+            for page in copies:
+                work(page)
+            best[index] = min(best[index], (time.process_time() - start) / len(pages) * 1000)
+    return best
 
 
-def speed(site: Site) -> list[str]:
+def speed(site: Site, folder: str) -> list[str]:
     """The peers run only the CSS of each field's first selector; ours runs the whole set and its checks."""
-    pages = site.pages[:50]
-    with tempfile.TemporaryDirectory() as folder:
-        extractor = taught(site, pages[:3], folder)
-        learned = crawlcache.SelectorSets(extractor.cache).list()[0].set
-        fields, records = learned["fields"].values(), learned.get("records")
-        firsts = [field["selectors"][0] for field in fields if field["selectors"]]
-        plain = [re.sub(r':text-is\(".*?"\)|(::| \|).*', "", selector) for selector in firsts]
-        ours = milliseconds(pages, lambda page: extract(extractor, page))
-        extractor.cache.close()
+    pages = (site.pages * 5)[:50]
+    extractor = taught(site, pages[:3], folder)
+    learned = crawlcache.SelectorSets(extractor.cache).list()[0].set
+    fields, records = learned["fields"].values(), learned.get("records", "").split(" |")[0]
+    firsts = [field["selectors"][0] for field in fields if field["selectors"]]
+    plain = [re.sub(r':text-is\(".*?"\)|(::| \|).*', "", selector) for selector in firsts]
     compiled, select_records = [CSSSelector(css) for css in plain], CSSSelector(records or "html")
 
     def with_lxml(page: Page) -> object:
@@ -136,13 +137,21 @@ def speed(site: Site) -> list[str]:
         scopes = tree.css(records) if records else [tree]
         return [node.text() for scope in scopes for node in map(scope.css_first, plain) if node]
 
-    hashing = milliseconds(pages, lambda page: crawlcache.dom_skeleton_hash(page["html"]))
+    ours, *peers, hashing, lxml_hashing = milliseconds(
+        pages,
+        lambda page: extract(extractor, page),
+        with_lxml,
+        with_selectolax,
+        lambda page: crawlcache.dom_skeleton_hash(page["html"]),
+        lambda page: lxml_skeleton_hash(page["html"]),
+    )
+    extractor.cache.close()
     return [
         f"{site.name}, {mean(len(page['html']) for page in pages) / 1000:.0f} kB",
         f"{ours:.2f}",
-        *(beside(ours, milliseconds(pages, peer)) for peer in (with_lxml, with_selectolax)),
+        *(beside(ours, peer) for peer in peers),
         f"{hashing:.2f}",
-        beside(hashing, milliseconds(pages, lambda page: lxml_skeleton_hash(page["html"]))),
+        beside(hashing, lxml_hashing),
     ]
 
 
@@ -156,4 +165,7 @@ def run() -> None:
     print_table("Extraction: accuracy", columns, rows)
     columns = ["Site", "Extracting", "lxml", "selectolax", "dom_skeleton_hash", "With lxml"]
     timed = (site for site in sites if len(site.pages) >= LONG or site.is_list)
-    print_table("Extraction: CPU ms for a page", columns, map(speed, timed))
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            "Extraction: CPU ms for a page", columns, (speed(site, f"{folder}/{site.name}") for site in timed)
+        )
