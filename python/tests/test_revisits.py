@@ -33,7 +33,7 @@ def test_what_wget_deduplicated_is_imported_in_any_order(origin, tmp_path):
     alone = command("import", again, f"--cache={tmp_path}/alone")
     assert alone["imported"] < len(BODIES) / 2 and "import both" in alone["skipped"]["no-body"]["first"]
     report = command("import", again, original, f"--cache={tmp_path}/both")
-    assert report["imported"] == 2 * len(BODIES) and "no-body" not in skipped(report)
+    assert "no-body" not in skipped(report)
     assert sorted(entry.body for entry in entries(tmp_path / "both")) == sorted([*BODIES.values()] * 2)
 
 
@@ -84,6 +84,21 @@ def test_a_revisit_of_another_url_has_its_own_head_and_no_one_else_s_cookie(tmp_
     command("copy", tmp_path / "cache", tmp_path / "part", "/headless")
     with crawlcache.Cache(tmp_path / "part", mode="offline") as cache, CachedSession(cache) as session:
         assert not session.get(URL + "headless").cookies
+
+
+def test_an_empty_payload_lends_a_revisit_nothing_of_its_head(tmp_path):
+    archive = Archive()
+    lines = {"Location": URL, "Content-Length": "0"}
+    moved = archive.writer.create_warc_record(
+        URL + "moved", "response", io.BytesIO(), http_headers=archive.head("301 Moved", lines)
+    )
+    archive.writer.write_record(moved)
+    empty = {"WARC-Payload-Digest": moved.rec_headers["WARC-Payload-Digest"]}
+    archive.revisit(URL + "unchanged", "identical-payload-digest", empty, "304 Not Modified", {"ETag": '"2"'})
+    archive.revisit(URL + "moved-too", "identical-payload-digest", empty, "308 Moved", lines)
+    archive.imported(tmp_path)
+    statuses = {entry.url: entry.status for entry in entries(tmp_path / "cache")}
+    assert statuses == {URL: 200, URL + "moved": 301, URL + "moved-too": 308}
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,10 @@ impl Revisits {
         };
         // Those cookies were for whoever asked the first time.
         original.head.headers.remove("set-cookie");
+        // Redirects, 304s and replies to HEAD all have this payload, so the original may be any of them.
+        let is_bodiless = profile == Profile::IdenticalPayload && original.wire_size() == 0;
         match revisit.head() {
+            Some(own) if is_bodiless => original.head = own,
             Some(own) if own.status == 304 || profile == Profile::NotModified => original.head.confirm(&own),
             Some(mut own) => {
                 for name in OF_THE_PAYLOAD {
@@ -67,7 +70,7 @@ impl Revisits {
                 original.head = own;
             }
             // Redirects and errors of different URLs have the same payload.
-            None if url != revisit.url() && original.head.status != 200 => {
+            None if is_bodiless || (url != revisit.url() && original.head.status != 200) => {
                 return Ok(Err(Skip::NoBody.because("it is a revisit that does not show its status")));
             }
             None => {}
