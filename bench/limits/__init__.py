@@ -31,11 +31,20 @@ class Doors:
     def crawl(self, path: str, *flags: str) -> "Job":
         return self.command("crawl", self.base + path, "-rps=1000", "-mvu=30", "--timeout=20", *flags)
 
+    def recrawl(self, path: str) -> "Job":
+        crawl = self.crawl(path, "--mode=refresh")
+        return lambda megabytes: [crawl(megabytes), crawl(megabytes)][-1]
+
     def extract(self, path: str, fields: int = 1) -> "Job":
         schema, examples = self.scratch / f"schema{fields}.json", self.scratch / "examples.json"
         schema.write_text(json.dumps({"title": "string"} | {f"f{n}": "string?" for n in range(1, fields)}))
         examples.write_text(json.dumps({"url": f"{self.base}/page/0", "records": {"title": "Title"}}))
         return self.command("extract", self.base + path, f"--schema={schema}", f"--examples={examples}")
+
+    def ask_llm(self, path: str) -> "Job":
+        (schema := self.scratch / "schema.json").write_text('{"title": "string"}')
+        flags = [f"--schema={schema}", f"--llm-url={self.base}{path}", "--llm-model=any"]
+        return self.command("extract", f"{self.base}/page/0", *flags)
 
     def proxy(self, visit: Callable[..., str], path: str, *arguments: object) -> "Job":
         flags = [
@@ -142,6 +151,7 @@ def heads(by: Doors) -> Iterator[Case]:
 def pages(by: Doors) -> Iterator[Case]:
     html, fine, title = "HTML, 32 MiB", "1 miss, 0 failures", '"title":"Title"'
     yield html, "crawl: 31 MB of links", by.crawl("/links/1200000"), "left out 1199971", "followed", 400
+    yield html, "second crawl: 100 MB of URLs", by.recrawl("/moved-base/50000"), fine, "parsed", 100
     yield html, "crawl: 33 MB of tags", by.crawl("/tags/33"), fine, "parsed", 500
     yield html, "crawl: a million attributes", by.crawl("/attributes/1000000"), fine, "parsed", 150
     yield html, "crawl: 200 MB", by.crawl("/text/200"), "links are not followed", "stored", 500
@@ -165,6 +175,9 @@ def pages(by: Doors) -> Iterator[Case]:
         "refused",
         100,
     )
+    llm = "An LLM's reply, 4 MiB"
+    yield llm, "extract: 4 million levels", by.ask_llm("/llm/4"), "is not JSON", "refused", 100
+    yield llm, "extract: 100 MB", by.ask_llm("/llm/100"), "larger than 4 MiB", "refused", 100
     diff = by.archive("versions.warc", "diff", "http://site.test/0")
     yield "Aligned lines, 2 million", "diff: 20 million", diff, "printed [1-9]", "coarse", 700
     sitemap = "Sitemap, 50 MiB"

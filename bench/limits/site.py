@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import chain, repeat
+from itertools import chain, cycle, repeat
 from typing import Any
 
 import brotli
@@ -54,6 +54,7 @@ def titled(markup: bytes) -> Reply:
     return whole(b"<h1>Title</h1>" + markup)
 
 
+IS_FIRST_VISIT = cycle([True, False])
 XML = b"Content-Type: text/xml\r\n"
 # By the first segment of a path. Each gets the number in the second, and the site's host.
 ROUTES: dict[str, Callable[[int, bytes], Reply]] = {
@@ -76,6 +77,11 @@ ROUTES: dict[str, Callable[[int, bytes], Reply]] = {
     "long-base": lambda n, _: titled(
         b"<base href=/page/0/%s/>" % (b"a" * n) + links(100_000, b"<a href=%d>")
     ),
+    "moved-base": lambda n, _: titled(
+        links(1)
+        if next(IS_FIRST_VISIT)
+        else b"<base href=//127.0.0.2/%s/>" % (b"a" * 2000) + links(n, b"<a href=%d>")
+    ),
     "videos": lambda n, _: whole(links(n, b"<a href=/video/%d>x</a>")),
     "video": lambda n, _: whole(b"%d" % n + NOISE, b"Content-Type: video/mp4\r\n"),
     "robots": lambda n, _: whole(b"User-agent: *\n" + links(n, b"Disallow: /*a*e*/*x%d$\n"), b""),
@@ -88,6 +94,7 @@ ROUTES: dict[str, Callable[[int, bytes], Reply]] = {
         b"[%s0]" % (b"0," * (n * MB // 2)), b"Content-Type: application/json\r\n"
     ),
     "deep-ld": lambda n, _: titled(b"<script type=application/ld+json>%s</script>" % (b"[" * n)),
+    "llm": lambda n, _: whole(b'{"choices": [{"message": {"content": "%s"}}]}' % (b"[" * n * MB)),
     "sitemap": lambda n, host: whole(sitemap(n, host), XML),
     "packed-sitemap": lambda n, _: whole(packed("gzip", n), b"Content-Type: application/gzip\r\n"),
 }

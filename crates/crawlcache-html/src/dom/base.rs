@@ -11,13 +11,17 @@ const LONGEST_BASE: usize = 8 << 10;
 pub(crate) struct Base(Option<Url>);
 
 impl Base {
+    pub(crate) fn new(base: Url) -> Self {
+        Self((base.as_str().len() <= LONGEST_BASE).then_some(base))
+    }
+
     pub(crate) fn of(document: &Document<'_>, url: &Url) -> Self {
         // A password in the page's URL must not spread to its links.
         let mut url = url.clone();
         let _ = (url.set_username(""), url.set_password(None));
         let mut bases = document.tagged(Tag::of("base"), document.root().ids());
         let declared = bases.find_map(|base| url.join(&base.attribute("href")?).ok());
-        Self(declared.map_or(Some(url), |base| (base.as_str().len() <= LONGEST_BASE).then_some(base)))
+        declared.map_or(Self(Some(url)), Self::new)
     }
 
     pub(crate) fn resolve(&self, link: &str) -> Option<Url> {

@@ -9,6 +9,7 @@ use std::fmt::Write;
 
 use encoding_rs::Encoding;
 
+use crate::dom::Base;
 use crate::text::decode;
 
 /// What a link leads to, as far as the document says. The values are part of the stored form.
@@ -87,6 +88,11 @@ impl Links {
         Collector::run(body, charset, sitemap::collect)
     }
 
+    /// One link to a page, as a redirect has.
+    pub fn only(page: &url::Url) -> Self {
+        Self(format!("{}{page}\n", char::from(LinkKind::Page as u8)))
+    }
+
     /// Reads the stored form.
     pub fn from_stored(stored: &[u8]) -> Self {
         Self(String::from_utf8_lossy(stored).into_owned())
@@ -103,10 +109,10 @@ impl Links {
         declared.and_then(|(_, base)| url.join(base).ok()).unwrap_or_else(|| url.clone())
     }
 
-    /// Where the references lead, in a document from `url`.
+    /// Where the references lead, in a document from `url`. Under a base of over 8 KiB, only absolute ones do.
     pub fn resolve(&self, url: &url::Url) -> impl Iterator<Item = url::Url> {
-        let base = self.base(url);
-        self.iter().filter_map(move |(_, reference)| base.join(reference).ok())
+        let base = Base::new(self.base(url));
+        self.iter().filter_map(move |(_, reference)| base.resolve(reference))
     }
 
     /// Each link's kind and reference. The base, if there is one, is first.

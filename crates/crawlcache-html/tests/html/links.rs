@@ -89,3 +89,14 @@ fn real_pages_give_the_links_that_a_full_parser_finds() {
         assert_eq!(found.collect::<BTreeSet<_>>(), expected, "{path:?}");
     }
 }
+
+#[test]
+fn a_huge_base_is_not_copied_into_every_link() {
+    let resolve = |base: &str| {
+        let html = format!("<base href=/{base}/><a href=near><a href=http://far.test/>");
+        let page = "http://site.test/".parse().unwrap();
+        Links::in_html(html.as_bytes(), None).resolve(&page).map(String::from).collect::<Vec<_>>()
+    };
+    assert_eq!(resolve("a"), ["http://site.test/a/", "http://site.test/a/near", "http://far.test/"]);
+    assert!(resolve(&"a".repeat(10_000)) == ["http://far.test/"]);
+}

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crawlcache_core::Media;
 use crawlcache_html::Links;
 use url::Url;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Check, Crawl, LINKS_NOTE, Seen, Visit};
 use crate::Cache;
@@ -29,10 +30,15 @@ impl Cache {
         // What is linked was missed because of a failure or of this crawl's scope.
         let (mut done, mut is_sure, mut resolved) = (0, crawl.complete, HashSet::new());
         while let Some(visit) = crawl.visits.get(done).filter(|_| is_sure && !missing.is_empty()) {
-            let links = visit.seen.map_or(Some(Vec::new()), |seen| self.stored_links(seen));
-            let has_all_links = links.is_some() && !visit.seen.is_some_and(|seen| seen.is_rendered);
+            let answer = visit.seen.filter(|seen| seen.status < 400);
+            let links = answer.map(|seen| self.stored_links(seen));
+            let has_all_links =
+                !matches!(links, Some(None)) && !visit.seen.is_some_and(|seen| seen.is_rendered);
             is_sure = has_all_links || visit.check == Check::Done;
-            let links = links.into_iter().flatten().filter(|link| resolved.insert(link.clone()));
+            // A page can make its resolved links far larger than itself, so they are not kept.
+            let page = links.flatten();
+            let links = page.iter().flat_map(|(url, links)| links.resolve(url));
+            let links = links.filter(|link| resolved.insert(xxh3_128(link.as_str().as_bytes())));
             let found = links.filter_map(|link| missing.remove_entry(&self.stored_url(&link)));
             crawl.visits.extend(found.map(skipped));
             done += 1;
@@ -42,18 +48,16 @@ impl Cache {
         }
     }
 
-    /// Where an answer leads; `None` if that is no longer known.
-    fn stored_links(&self, seen: Seen) -> Option<Vec<Url>> {
-        if seen.status >= 400 {
-            return Some(Vec::new());
-        }
+    /// An answer's URL and where it leads; `None` if that is no longer known.
+    fn stored_links(&self, seen: Seen) -> Option<(Url, Links)> {
         let record = self.engine.read(&seen.key, Read::INSPECT_RECORD).ok()??.record;
         let url = Url::parse(&record.url).ok()?;
         let Some(note) = record.notes.get(LINKS_NOTE) else {
             let has_links =
                 seen.is_page() && matches!(record.head.media_type().media(), Media::Html | Media::Xml);
-            return (!has_links).then(|| record.head.redirect_target(&url).into_iter().collect());
+            let target = record.head.redirect_target(&url).map(|target| Links::only(&target));
+            return (!has_links).then(|| (url, target.unwrap_or_default()));
         };
-        Some(Links::from_stored(note).resolve(&url).collect())
+        Some((url, Links::from_stored(note)))
     }
 }
