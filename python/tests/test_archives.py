@@ -86,7 +86,8 @@ def test_a_crawl_hits_what_wget_archived(origin, tmp_path, cache, flags):
     origin.answer = site
     warc = wget(tmp_path, origin("/"), "-r", *flags)
     report = command("import", warc, f"--cache={cache}")
-    assert report["imported"] == len(PAGES)
+    # wget fetches the redirect's target twice, and a later second makes that a newer reply.
+    assert report["imported"] - len(PAGES) in (0, 1)
     assert set(skipped(report)) == {"status", "challenge", "empty-page"}
     assert command("import", warc, f"--cache={cache}")["imported"] == 0
     assert_crawl_hits(origin, cache)
