@@ -188,6 +188,22 @@ def test_a_contexts_cookies_and_storage_say_whose_page_it_is(browser, shop, tmp_
     assert [heading(with_script, identity="fay") for _ in range(2)] == [("10fay", "miss"), ("10fay", "hit")]
 
 
+def test_only_a_browsers_first_context_opens_a_page_for_a_hit(browser, shop, tmp_path):
+    cache = crawlcache.Cache(tmp_path)
+
+    def visit(user):
+        with own.new_context(locale="de", extra_http_headers={"Authorization": "nobody"}) as context:
+            opened = []
+            context.on("page", lambda page: opened.append(page))
+            context.set_extra_http_headers({"Authorization": user, "User-Agent": "iPhone"})
+            page = snapshot(shop("/shop/"), context, cache)
+            return page.html.partition("<h1>")[2].partition("<")[0], page.outcome, len(opened)
+
+    with browser.browser_type.launch(**LAUNCH) as own:
+        seen = [visit(user) for user in ("ann", "bob", "ann")]
+    assert seen == [("10ann", "miss", 2), ("10bob", "miss", 1), ("10ann", "hit", 0)]
+
+
 def test_credentials_given_to_an_attached_context_are_in_the_key(browser, shop, tmp_path):
     cache, seen = crawlcache.Cache(tmp_path), set()
     for name in ("ann", "bob"):
@@ -230,6 +246,10 @@ def test_the_async_api_renders_a_page_once_for_many_callers(shop, tmp_path):
             await page.goto(shop("/old"))
             assert (await page.inner_text("h1"), shop.take()) == ("10", [])
             assert (await snapshot_async(shop("/old"), no_browser, cache, ttl=0)).outcome == "revalidated"
+            for user in ("ann", "bob"):
+                context = await browser.new_context()
+                await context.set_extra_http_headers({"Authorization": user})
+                assert f"10{user}" in (await snapshot_async(shop("/shop/"), context, cache)).html
 
     # The synchronous API keeps a loop running on this thread.
     with ThreadPoolExecutor() as thread:

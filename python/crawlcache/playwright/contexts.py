@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from .calls import done
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
 # Stands in the key for credentials that Playwright adds later. Its name gets it the slow hash.
 CREDENTIALS_HEADER = "context-password"
@@ -36,37 +36,55 @@ def has_own_scripts(context: Any) -> bool:
     return any(each._type == "Disposable" for each in context._impl_obj._objects.values())
 
 
+def settings_of(context: Any, is_new: bool = False) -> Settings:
+    """A context's settings. Its browser's later contexts are followed from their start."""
+    if (settings := getattr(context, _ATTRIBUTE, None)) is None:
+        settings = Settings(context, is_new)
+        setattr(context, _ATTRIBUTE, settings)
+        if (browser := context.browser) and not hasattr(browser, _ATTRIBUTE):
+            setattr(browser, _ATTRIBUTE, None)
+            browser.on("context", lambda later: settings_of(later, is_new=True))
+    return settings
+
+
 class Settings:
     """A context's options, kept up to date as its setters are called."""
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, is_new: bool) -> None:
         self._context, self.options = context, dict(options_of(context))
-        # Those that it had when we met it; `None` until they are known.
-        self.first_headers: dict[str, str] | None = None
-        for setter, option in _SETTERS.items():
-            if hasattr(context, setter):
-                self._follow(setter, option)
+        self._first_headers = {
+            line["name"].lower(): line["value"] for line in self.options.get("extraHTTPHeaders") or ()
+        }
+        # `None` until they are known.
+        self._headers = self._first_headers if is_new else None
+        self._follow("set_extra_http_headers", self._set_headers)
+        self._follow("set_http_credentials", partial(self.options.__setitem__, "httpCredentials"))
+        self._follow("set_geolocation", partial(self.options.__setitem__, "geolocation"))
 
-    def _follow(self, setter: str, option: str) -> None:
-        own = getattr(self._context, setter)
+    def _set_headers(self, headers: Mapping[str, str]) -> None:
+        self._headers = {name.lower(): value for name, value in headers.items()}
+
+    def _follow(self, setter: str, note: Callable[[Any], None]) -> None:
+        if (own := getattr(self._context, setter, None)) is None:
+            return
 
         @wraps(own)
         def set_option(*arguments: Any, **named: Any) -> Any:
-            self.options[option] = next(iter([*arguments, *named.values()]), None)
-            return own(*arguments, **named)
+            result = own(*arguments, **named)
+            note(next(iter([*arguments, *named.values()]), None))
+            return result
 
         setattr(self._context, setter, set_option)
 
     async def headers(self) -> dict[str, str]:
         """The extra headers. Those set before we met the context show only in a request of its own."""
-        if (given := self.options.get("extra_http_headers")) is not None:
-            return {name.lower(): value for name, value in given.items()}
-        if self.first_headers is None:
-            self.first_headers = await self._added_headers()
-        made_with = {it["name"].lower(): it["value"] for it in self.options.get("extraHTTPHeaders") or ()}
-        return made_with | self.first_headers
+        if self._headers is None:
+            found = await self._sent_headers()
+            # A setter may have been called meanwhile.
+            self._headers = found if self._headers is None else self._headers
+        return self._headers
 
-    async def _added_headers(self) -> dict[str, str]:
+    async def _sent_headers(self) -> dict[str, str]:
         sent: dict[str, str] = {}
 
         def note(route: Any) -> Any:
@@ -77,19 +95,19 @@ class Settings:
         try:
             await done(page.route(_NOWHERE, note))
             # After a navigation, Playwright would open a page whenever it reads the context's storage.
-            await done(
-                page.evaluate("url => fetch(url, {mode: 'no-cors'}).then(() => {}, () => {})", _NOWHERE)
-            )
+            agent = await done(page.evaluate(_FETCH, _NOWHERE))
         finally:
             await done(page.close())
-        own = (*_BROWSERS_OWN, "accept-language") if self.options.get("locale") else _BROWSERS_OWN
-        return {name: value for name, value in sent.items() if not name.startswith(own) and name != "accept"}
+        usual = {"user-agent": agent, "accept": "*/*", "accept-language": self.options.get("locale")}
+        return {
+            name: value
+            for name, value in sent.items()
+            if self._first_headers.get(name) == value
+            or (usual.get(name) != value and not name.startswith(_BROWSERS_OWN))
+        }
 
 
-_SETTERS = {
-    "set_extra_http_headers": "extra_http_headers",
-    "set_http_credentials": "httpCredentials",
-    "set_geolocation": "geolocation",
-}
+_ATTRIBUTE = "_crawlcache_settings"
 _NOWHERE = "http://crawlcache.invalid/"
-_BROWSERS_OWN = ("user-agent", "upgrade-insecure-requests", "sec-", "host", "connection", "referer")
+_FETCH = "url => fetch(url, {mode: 'no-cors'}).catch(() => {}).then(() => navigator.userAgent)"
+_BROWSERS_OWN = ("upgrade-insecure-requests", "sec-", "host", "connection", "referer")

@@ -13,7 +13,7 @@ from ..cache import CacheLike, as_cache
 from ..door import amend
 from ..errors import OfflineMiss, SettingError
 from .calls import Pace, blocking, done, is_async, run
-from .contexts import CREDENTIALS_HEADER, Settings, credentials_in
+from .contexts import CREDENTIALS_HEADER, credentials_in, settings_of
 from .hops import Answer, FirstHop, Hop, LaterHop
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Router:
         self.context, self.cache, self.control = context, as_cache(cache), control
         self.pages = _native.Pages(_native.Door(self.cache._native, {}))
         self.pace = Pace(is_async(context), self.cache._native.is_remote, context)
-        self.settings = Settings(context)
+        self.settings = settings_of(context)
         self.tabs: dict[Any, Tab] = {}
         self._is_offline = self.cache._options["mode"] == "offline"
         # A wrong option is an error now, rather than in every request.

@@ -11,6 +11,7 @@ from scrapy_playwright.handler import DEFAULT_CONTEXT_NAME, ScrapyPlaywrightDown
 
 from .._native import Render, Snapshot
 from ..playwright.calls import Pace
+from ..playwright.contexts import settings_of
 from ..playwright.routing import router_of
 from ..playwright.snapshots import find_in_context, watch
 from .doors import remember
@@ -63,7 +64,8 @@ class DownloadHandler(ScrapyPlaywrightDownloadHandler):  # type: ignore[misc]
 
     async def _create_browser_context(self, *arguments: Any, **named: Any) -> Any:
         wrapper = await super()._create_browser_context(*arguments, **named)
-        (await router_of(wrapper.context, self._cache, {})).settings.first_headers = {}
+        settings_of(wrapper.context, is_new=True)
+        await router_of(wrapper.context, self._cache, {})
         return wrapper
 
     def _make_request_handler(self, *arguments: Any, **named: Any) -> Any:
