@@ -144,8 +144,11 @@ impl Remote {
     }
 
     /// Where this machine keeps what it could not write to the store. It is the same whatever the password.
-    pub(crate) fn backlog_folder(&self) -> PathBuf {
-        let usual = || std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".local").join("state");
+    /// Without a home there is none, since other users could write to a shared folder.
+    pub(crate) fn backlog_folder(&self) -> Option<PathBuf> {
+        let given = self.variable(STATE_HOME).map(PathBuf::from);
+        let usual = std::env::home_dir().map(|home| home.join(".local").join("state"));
+        let state = given.into_iter().chain(usual).find(|folder| folder.is_absolute())?;
         let names_server = |name: &str| {
             ["_URL", "_PROFILE", "_STORAGE_DIR", "APIFY_TOKEN"].iter().any(|it| name.contains(it))
         };
@@ -153,7 +156,7 @@ impl Remote {
             self.variables.iter().filter(|(name, _)| names_server(name)).map(|(_, value)| value.clone());
         let place = self.url[url::Position::BeforeHost..url::Position::AfterPath].trim_end_matches('/');
         let name = Digest::of_fields([place.into()].into_iter().chain(self.option("prefix")).chain(servers));
-        self.variable(STATE_HOME).map_or_else(usual, PathBuf::from).join("crawlcache").join(name.to_string())
+        Some(state.join("crawlcache").join(name.to_string()))
     }
 
     /// Off Apify's platform its stores are folders.

@@ -5,7 +5,8 @@
 //! a file on this machine, for whichever process next reaches the store.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io};
 
@@ -18,14 +19,16 @@ use crate::store::Change;
 
 /// The content of a file that stands for a delete. Any other holds an entry.
 const DELETE: &[u8] = b"delete";
+/// Beyond this many, a change lasts only as long as its process.
+const MOST_FILES: usize = 10_000;
 
 pub(super) struct Backlog {
     changes: Mutex<HashMap<Key, Change>>,
-    folder: PathBuf,
+    folder: Option<PathBuf>,
 }
 
 impl Backlog {
-    pub(super) fn new(folder: PathBuf) -> Self {
+    pub(super) fn new(folder: Option<PathBuf>) -> Self {
         Self { changes: Mutex::default(), folder }
     }
 
@@ -40,7 +43,7 @@ impl Backlog {
     /// All that waits, with what other processes have left.
     pub(super) fn load(&self) -> Vec<Change> {
         let mut changes = lock(&self.changes);
-        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+        for file in self.folder.iter().flat_map(fs::read_dir).flatten().flatten() {
             if let Some(key) = file.file_name().to_str().and_then(key_named)
                 && !changes.contains_key(&key)
                 && let Ok(value) = fs::read(file.path())
@@ -55,13 +58,18 @@ impl Backlog {
         changes.values().cloned().collect()
     }
 
-    /// If a file cannot be written, its change still lasts as long as this process.
-    pub(super) fn keep(&self, failed: &[&Change]) {
+    /// A change without a file still lasts as long as this process. One that `is_denied` gets none, or a
+    /// process with more rights would carry it out.
+    pub(super) fn keep(&self, failed: &[&Change], is_denied: bool) {
         let mut changes = lock(&self.changes);
         for &change in failed {
             let matters = !matches!(change, Change::Put(entry) if entry.record.layer != Layer::Claim);
-            if matters && changes.insert(change.key(), change.clone()).is_none() {
-                let _ = self.save(change);
+            if matters
+                && changes.insert(change.key(), change.clone()).is_none()
+                && let Some(folder) =
+                    self.folder.as_ref().filter(|_| !is_denied && changes.len() <= MOST_FILES)
+            {
+                let _ = save(folder, change);
             }
         }
     }
@@ -69,24 +77,59 @@ impl Backlog {
     pub(super) fn settle(&self, done: &[&Change]) {
         let mut changes = lock(&self.changes);
         for key in done.iter().map(|change| change.key()) {
-            if changes.remove(&key).is_some() {
-                let _ = fs::remove_file(self.folder.join(key.to_string()));
+            if changes.remove(&key).is_some()
+                && let Some(folder) = &self.folder
+            {
+                let _ = fs::remove_file(folder.join(key.to_string()));
                 if changes.is_empty() {
-                    let _ = fs::remove_dir(&self.folder);
+                    let _ = fs::remove_dir(folder);
                 }
             }
         }
     }
+}
 
-    fn save(&self, change: &Change) -> io::Result<()> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
+fn save(folder: &Path, change: &Change) -> io::Result<()> {
+    let (mut builder, mut options) = (fs::DirBuilder::new(), fs::File::options());
+    #[cfg(unix)]
+    {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.folder)?;
-        let file = self.folder.join(change.key().to_string());
-        match change {
-            Change::Put(entry) => fs::write(file, entry.pack(Effort::default())),
-            Change::Delete(_) => fs::write(file, DELETE),
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    builder.recursive(true).create(folder)?;
+    let mut file =
+        options.write(true).create(true).truncate(true).open(folder.join(change.key().to_string()))?;
+    match change {
+        Change::Put(entry) => file.write_all(&entry.pack(Effort::default())),
+        Change::Delete(_) => file.write_all(DELETE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crawlcache_core::Digest;
+
+    use super::*;
+
+    /// How many of these deletes the process knows of, and how many the next one does.
+    fn kept(folder: &Path, count: usize, is_denied: bool) -> [usize; 2] {
+        let deletes: Vec<_> = (0..count).map(|it| Change::Delete(Digest::of(&it.to_le_bytes()))).collect();
+        let [first, next] = [(); 2].map(|()| Backlog::new(Some(folder.into())));
+        first.keep(&deletes.iter().collect::<Vec<_>>(), is_denied);
+        [first, next].map(|backlog| backlog.load().len())
+    }
+
+    #[test]
+    fn files_are_private_bounded_and_optional() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = home.path().join("state");
+        assert_eq!(kept(&folder, 3, true), [3, 0]);
+        assert_eq!(kept(&folder, MOST_FILES + 1, false), [MOST_FILES + 1, MOST_FILES]);
+        let file = folder.read_dir().unwrap().next().unwrap().unwrap().path();
+        assert_eq!(kept(&file.join("no folder"), 3, false), [3, 0]);
+        #[cfg(unix)]
+        for path in [folder, file] {
+            assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o077, 0);
         }
     }
 }

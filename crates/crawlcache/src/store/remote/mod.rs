@@ -15,6 +15,7 @@ mod upkeep;
 #[cfg(any(feature = "apify", feature = "s3"))]
 mod web;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -143,14 +144,16 @@ impl Store for RemoteStore {
     fn write(&self, changes: &[Change]) -> Result<(), Error> {
         let mut keys = HashSet::new();
         let last_of_each: Vec<_> = changes.iter().rev().filter(|change| keys.insert(change.key())).collect();
+        let is_denied = Cell::new(false);
         let outcome = self.breaker.change(|backend| {
             let outcome = backend.write(last_of_each.iter().map(|change| self.pack(change)).collect());
-            self.is_forbidden.store(matches!(outcome, Err(Failure::Denied(_))), Ordering::Relaxed);
+            is_denied.set(matches!(outcome, Err(Failure::Denied(_))));
+            self.is_forbidden.store(is_denied.get(), Ordering::Relaxed);
             outcome
         });
         match outcome {
             Ok(()) => self.backlog.settle(&last_of_each),
-            Err(_) => self.backlog.keep(&last_of_each),
+            Err(_) => self.backlog.keep(&last_of_each, is_denied.get()),
         }
         let mut written = lock(&self.written);
         keys.into_iter().for_each(|key| written[slot(&key)] = key);
