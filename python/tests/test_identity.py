@@ -212,6 +212,8 @@ WRITES = {
     "a verb in the path": ("POST", "/api/saveItem", JSON, '{"a": "USER"}'),
     "an action": ("POST", "/api", FORM, "action=add_item&a=USER"),
     "a mutation": ("POST", "/api", JSON, '{"query": "mutation { USER }"}'),
+    "a fragment first": ("POST", "/api", JSON, '{"query": "fragment F on A { b } mutation { USER }"}'),
+    "a persisted mutation": ("POST", "/api", JSON, '{"operationName": "productsAdd", "a": "USER"}'),
     "a preference": ("POST", "/api", JSON, '{"language": "USER"}'),
     "no sign": ("POST", "/api", JSON, '{"a": "USER"}'),
 }
@@ -254,18 +256,25 @@ def test_what_a_request_leaves_in_its_session_is_one_visitors_alone(door, origin
 
 @pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
 @pytest.mark.parametrize(
-    ("methods", "body"), [(["GET"], "q=WORD"), (["GET"], "pageNo=WORD"), (["GET", "POST"], "a=WORD")]
+    ("methods", "path", "body"),
+    [
+        (["GET"], "/api", "q=WORD"),
+        (["GET"], "/api", "pageNo=WORD"),
+        (["GET"], "/api", '{"operationName": "GetShoe", "variables": {"id": WORD}}'),
+        (["GET"], "/api/products", "a=WORD"),
+        (["GET", "POST"], "/api", "a=WORD"),
+    ],
 )
-def test_a_post_that_only_asks_leaves_the_crawl_anonymous(door, origin, methods, body):
+def test_a_post_that_only_asks_leaves_the_crawl_anonymous(door, origin, methods, path, body):
     origin.answer = Shop()
     for words in (["1", "2"], ["2", "1"]):
         client = door(methods=methods)
         origin.take()
         client.get(origin())
         for word in words:
-            client.post(origin("/api"), body.replace("WORD", word))
+            client.post(origin(path), body.replace("WORD", word))
             client.get(origin(f"/item/{word}"))
-    assert origin.take() == ([] if "POST" in methods else ["POST /api"] * 2)
+    assert origin.take() == ([] if "POST" in methods else [f"POST {path}"] * 2)
 
 
 @pytest.mark.doors([clients.Requests, clients.ScrapyAddon])

@@ -152,9 +152,42 @@ fn is_search_url(url: &Url) -> bool {
 pub(super) fn says_search(url: &Url, fields: &[(String, Vec<u8>)]) -> bool {
     const PARTS: &[&str] =
         &["search", "query", "keyword", "filter", "sort", "page", "offset", "cursor", "viewstate"];
-    const WORDS: &[&str] = &["q", "s", "kw", "term", "limit", "find", "list", "lookup", "browse"];
+    const WORDS: &[&str] = &["q", "s", "kw", "term", "limit", "skip", "find", "list", "lookup", "browse"];
+    // In a field's name these may be what is chosen.
+    const LISTS: &[&str] = &[
+        "get",
+        "fetch",
+        "load",
+        "queries",
+        "facets",
+        "products",
+        "listings",
+        "catalog",
+        "catalogue",
+        "categories",
+    ];
     let asks = |name: &str| has_any(&squeeze(name), PARTS) || has_word(name, WORDS);
-    is_search_url(url) || asks(url.path()) || fields.iter().any(|(name, _)| asks(name))
+    let names_list = |name: &str| asks(name) || has_word(&spaced(name), LISTS);
+    is_search_url(url)
+        || asks(url.path())
+        || names_list(last_segment(url))
+        || fields.iter().any(|(name, _)| asks(name))
+        || persisted_operation(fields).is_some_and(names_list)
+}
+
+fn last_segment(url: &Url) -> &str {
+    url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default()
+}
+
+/// `cartLinesAdd` as `cart Lines Add`.
+fn spaced(name: &str) -> String {
+    name.chars().flat_map(|each| each.is_ascii_uppercase().then_some(' ').into_iter().chain([each])).collect()
+}
+
+/// The name of a GraphQL operation whose text the server has, so that nothing else says what it does.
+fn persisted_operation(fields: &[(String, Vec<u8>)]) -> Option<&str> {
+    let field = |wanted: &str| fields.iter().find(|(name, _)| name == wanted);
+    str::from_utf8(&field("operationName").filter(|_| field("query").is_none())?.1).ok()
 }
 
 /// Whether a POST names a change, as `/items/add`, `action=saveAddress`, a GraphQL mutation and `lang=fr` do.
@@ -170,11 +203,15 @@ pub(super) fn says_write(url: &Url, fields: &[(String, Vec<u8>)]) -> bool {
         has_word(first, VERBS) || has_word(&first[..end.map_or(0, |(at, _)| at)], VERBS)
     };
     let is_order = |name: &str, value: &str| match name {
-        "query" => value.trim_start().starts_with("mutation") && value.contains('{'),
+        // Comments and fragments may come first.
+        "query" => {
+            value.contains('{') && value.split(['\n', '}']).any(|it| words(it).next() == Some("mutation"))
+        }
         _ => ACTIONS.contains(&squeeze(name).as_str()) && names_change(value),
     };
     let mut own = fields.iter().filter(|(name, _)| !is_form_token(name, false)).peekable();
-    url.path().rsplit('/').find(|segment| !segment.is_empty()).is_some_and(names_change)
+    names_change(last_segment(url))
+        || persisted_operation(fields).is_some_and(|name| has_word(&spaced(name), VERBS))
         || url.query_pairs().any(|(name, value)| is_order(&name, &value))
         || fields.iter().any(|(name, value)| is_order(name, &String::from_utf8_lossy(value)))
         || (own.peek().is_some() && own.all(|(name, _)| is_preference(name)) && !says_search(url, fields))
