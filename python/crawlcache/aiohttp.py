@@ -16,7 +16,6 @@ from . import errors
 from ._native import Fetch, Hit
 from .cache import as_cache
 from .door import Door, amend, mark
-from .senders import sender
 from .threads import in_thread
 
 if TYPE_CHECKING:
@@ -45,9 +44,9 @@ def middleware(cache: CacheLike = None) -> aiohttp.ClientMiddlewareType:
         body = await _read_ahead(request.body) if request.body else b""
         control = None
         if handler.__name__ != "_connect_and_send_request":
-            control = sender(
-                *(each for each in request.session._middlewares or () if each is not through_cache)
-            )
+            control = {
+                "_sender": [it for it in request.session._middlewares or () if it is not through_cache]
+            }
         described = (request.method, str(request.url), request.headers.items(), body, control)
         step = await door.lookup_async(described, asyncio.sleep, in_thread)
         if isinstance(step, Hit):

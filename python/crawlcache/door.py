@@ -126,6 +126,10 @@ def mark(response: Any, source: Hit | Fetch) -> None:
     response.cache_info = tuple.__new__(CacheInfo, source.info)
 
 
+# Stands among the headers that were sent for a URL that is not the one that was looked up.
+OTHER_URL = "Sent-To", "another URL"
+
+
 def certificate_header(certificate: object) -> tuple[str, str]:
     """A client certificate says who is asking, so it goes into the key as a credential header would."""
     return "TLS-Authentication", str(certificate)

@@ -6,8 +6,7 @@ import functools
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ._native import Fetch, Hit
-from .door import Door, amend, certificate_header, mark
-from .senders import OTHER_URL, sender
+from .door import OTHER_URL, Door, amend, certificate_header, mark
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator
@@ -108,7 +107,7 @@ class Transport:
             # It is sent in place of the URL's path.
             control = {**(control or {}), "bypass": True}
         if not self._is_stock:
-            control = {**(control or {}), **sender(self._transport)}
+            control = {**(control or {}), "_sender": (self._transport,)}
         return request.method, str(request.url), request.headers.raw + self._certificate, body, control
 
     def _amended(self, request: Any, fetch: Fetch, trace: Any) -> Any:

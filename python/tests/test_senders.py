@@ -1,6 +1,8 @@
 """Code that runs after the cache, and may add credentials."""
 
+import gzip
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -155,6 +157,49 @@ def test_one_download_opens_the_pages_of_other_clients(origin, tmp_path):
         with crawlcache.Cache(tmp_path) as again:
             client = DOORS["requests"](again, None)
             assert [client.get(url).info.reason for url in urls] == expected
+
+
+class Unplugged(requests.adapters.BaseAdapter):
+    def __init__(self, token):
+        self.token = token
+
+    def send(self, request, **kwargs):
+        raise LookupError("it was sent")
+
+
+def test_replies_of_the_first_release_are_hits_unless_the_code_has_a_user(tmp_path):
+    stored = Path(__file__).parents[2] / "crates/crawlcache-cli/tests/cli/format-1.db.gz"
+    (tmp_path / "crawlcache.db").write_bytes(gzip.decompress(stored.read_bytes()))
+    cache, url = crawlcache.Cache(tmp_path, ttl=None), "http://example.test/s.css"
+    assert by_requests(Unplugged)(cache, None).get(url).text == "p { color: red }"
+    with pytest.raises(LookupError, match="sent"):
+        by_requests(Unplugged)(cache, "ann's").get(url)
+
+
+def test_a_phone_among_rotating_user_agents_costs_only_its_own_page(origin, tmp_path):
+    class Rotating(requests.adapters.HTTPAdapter):
+        def add_headers(self, request, **kwargs):
+            request.headers["User-Agent"] = "iPhone" if request.url.endswith("/b") else "Firefox"
+
+    client = by_requests(lambda _: Rotating())(crawlcache.Cache(tmp_path), None)
+    for path in ["/a", "/b", "/a", "/b"]:
+        client.get(origin(path))
+    assert origin.take() == ["GET /a", "GET /b", "GET /b"]
+
+
+def test_a_function_that_closes_over_a_token_is_not_one_without(origin, tmp_path):
+    async def visit(user):
+        async def sign(request, handler):
+            request.headers.update(credentials(user))
+            return await handler(request)
+
+        with crawlcache.Cache(tmp_path) as cache:
+            middlewares = [crawlcache.aiohttp.middleware(cache), sign]
+            async with aiohttp.ClientSession(middlewares=middlewares) as session:
+                return await (await session.get(origin())).text()
+
+    origin.answer = lambda seen: f"for {seen.headers.get('Authorization')}"
+    assert [clients.run(visit(user)) for user in (None, "ann")] == ["for None", "for Bearer ann"]
 
 
 def test_pages_on_a_connection_that_logged_in_are_not_stored_as_anonymous(origin, tmp_path):

@@ -104,7 +104,7 @@ pub struct Control {
     /// Whose cookies the request carries.
     pub jar: Jar,
     /// Names code that runs after the cache and may change the request, such as an inner transport. A door
-    /// that sets this reports what was really sent.
+    /// that sets this reports what was really sent. Spaces divide its layers.
     pub sender: Option<String>,
     /// A page's script makes the request, and not the caller.
     pub is_scripted: bool,

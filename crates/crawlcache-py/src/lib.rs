@@ -13,6 +13,7 @@ mod hit;
 mod options;
 mod pages;
 mod selector_sets;
+mod sender;
 
 use std::ffi::OsString;
 

@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString};
 
 use crate::errors::wrong;
+use crate::sender;
 
 /// One option and its value.
 pub(crate) struct Given<'py> {
@@ -155,7 +156,7 @@ pub(crate) fn control(options: &Bound<'_, PyDict>) -> PyResult<Control> {
             "ttl" => control.ttl = Some(option.duration().map(Ttl::For).or_else(|_| option.ttl())?),
             "identity" => control.identity = Some(option.text()?),
             "partition" => control.partition = Some(option.text()?),
-            "_sender" => control.sender = Some(option.text()?),
+            "_sender" => control.sender = Some(sender::describe(&option.value)?),
             "_fingerprint" => control.fingerprint = Some(Bytes::from(option.take::<Vec<u8>>("bytes")?)),
             "_now" => {
                 control.now = Duration::try_from_secs_f64(option.take("seconds")?)

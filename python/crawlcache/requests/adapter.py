@@ -7,8 +7,7 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 
 from .. import errors
 from .._native import Fetch, Hit
-from ..door import Door, amend, certificate_header, mark
-from ..senders import OTHER_URL, sender
+from ..door import OTHER_URL, Door, amend, certificate_header, mark
 from .recording import record
 from .replay import replay
 
@@ -56,7 +55,7 @@ class CacheAdapter(BaseAdapter):
             if isinstance(body, bytes)
             else None
         )
-        control = None if type(self.adapter) is HTTPAdapter else sender(self.adapter)
+        control = None if type(self.adapter) is HTTPAdapter else {"_sender": (self.adapter,)}
         step = self._door.lookup(
             (request.method or "", request.url or "", headers + certificate, body, control)
         )

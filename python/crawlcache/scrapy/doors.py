@@ -13,7 +13,6 @@ from scrapy.utils.request import RequestFingerprinter
 
 from .. import errors
 from ..door import CacheInfo, Door
-from ..senders import sender
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -52,7 +51,7 @@ class Doors:
         if self._fingerprinter is not None:
             control["_fingerprint"] = self._fingerprinter.fingerprint(request)
         if self._later_middlewares:
-            control.update(sender(*self._later_middlewares))
+            control["_sender"] = self._later_middlewares
         jar = meta.get("cookiejar")
         if (door := self._by_jar.get(jar)) is None:
             door = self._by_jar[jar] = Door(

@@ -14,7 +14,7 @@ use crawlcache_core::{Entry, Reason};
 pub use fetch::{Fetch, Verdict};
 pub(crate) use find::Found;
 pub use lookup::{Lookup, OfflineMiss, Step, Wait};
-pub(crate) use senders::Senders;
+pub(crate) use senders::{Senders, names_sender};
 pub(crate) use trail::Trail;
 
 crawlcache_core::named_enum! {

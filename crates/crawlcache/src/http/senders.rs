@@ -1,16 +1,18 @@
 //! Code that runs between the cache and the network, and may add credentials that no key has seen.
 //!
 //! Such a [sender](crawlcache_core::Control::sender) gets stored replies only from a site to which it
-//! was seen to send a request unchanged: in this process, or when the reply was stored.
+//! was seen to send a request unchanged: in this process, or when the reply was stored. A reply that
+//! 0.1.0 stored does not say who sent it; there the sender's names decide.
 
 use std::collections::HashMap;
 
-use crawlcache_core::{Digest, Notes, Record, Request};
+use crawlcache_core::{Digest, Headers, Notes, Record, Request, secrets};
 
 use crate::engine::Engine;
 use crate::{fork, lock};
 
-/// A note with the digest of the sender, and the site, of a request that went out unchanged.
+/// A note with the digest of the sender, and the site, of a request that went out unchanged. It is
+/// empty if there was no sender.
 const SENT_BY: &str = "sender";
 /// One that is forgotten costs a download.
 const REMEMBERED: usize = 100_000;
@@ -19,6 +21,11 @@ const REMEMBERED: usize = 100_000;
 /// that are logged in.
 #[derive(Default)]
 pub(crate) struct Senders(HashMap<Digest, bool>);
+
+/// Whether a record says who sent its request, if only that nobody did.
+pub(crate) fn names_sender(record: &Record) -> bool {
+    record.notes.get(SENT_BY).is_some()
+}
 
 impl Engine {
     /// Whether the caller has said who is asking, whatever is added later.
@@ -29,16 +36,30 @@ impl Engine {
     /// Whether the request's sender, if it has one, may be given `stored`.
     pub(super) fn trusts_sender(&self, request: &Request, stored: &Record) -> bool {
         let Some(sender) = self.sender_of(request) else { return true };
-        let has_fetched_it = stored.notes.get(SENT_BY).is_some_and(|note| note[..] == sender.0);
-        self.with_senders(|known| match has_fetched_it {
-            true => *known.entry(sender).or_insert(true),
-            false => known.get(&sender) == Some(&true),
-        })
+        let note = stored.notes.get(SENT_BY);
+        let seen = self.with_senders(|known| match note {
+            Some(note) if note[..] == sender.0 => Some(*known.entry(sender).or_insert(true)),
+            _ => known.get(&sender).copied(),
+        });
+        let mut layers = request.control.sender.iter().flat_map(|layers| layers.split(' '));
+        seen.unwrap_or_else(|| note.is_none() && !layers.any(secrets::hints_at_user))
     }
 
-    /// Learns whether a request was changed on its way.
-    pub(super) fn learn_sender(&self, request: &Request, is_unchanged: bool) {
-        if let Some(sender) = self.sender_of(request) {
+    /// Whether a request that went out with these headers is the one that was looked up.
+    pub(super) fn learn_sender(&self, request: &Request, mut sent: Headers) -> bool {
+        let key = |headers: &Headers| {
+            let address = self.keyer.address(&Request { headers: headers.clone(), ..request.clone() });
+            (address.key, address.marks)
+        };
+        let is_same = |sent: &Headers| *sent == request.headers || key(sent) == key(&request.headers);
+        let is_unchanged = is_same(&sent);
+        // A phone among its user agents spoils that reply, and says nothing of the next.
+        let is_other_device = !is_unchanged && {
+            sent.remove("user-agent");
+            request.headers.all("user-agent").for_each(|own| sent.push("User-Agent", own));
+            is_same(&sent)
+        };
+        if let Some(sender) = self.sender_of(request).filter(|_| !is_other_device) {
             self.with_senders(|known| *known.entry(sender).or_insert(true) &= is_unchanged);
         }
         if !is_unchanged {
@@ -50,6 +71,7 @@ impl Engine {
                 )
             });
         }
+        is_unchanged
     }
 
     /// Whether the request may have gone out on a connection that is somebody's. NTLM and Negotiate log
@@ -70,9 +92,7 @@ impl Engine {
     }
 
     pub(super) fn note_sender(&self, request: &Request, notes: &mut Notes) {
-        if let Some(sender) = self.sender_of(request) {
-            notes.set(SENT_BY, sender.0.to_vec());
-        }
+        notes.set(SENT_BY, self.sender_of(request).map(|sender| sender.0.to_vec()).unwrap_or_default());
     }
 
     fn sender_of(&self, request: &Request) -> Option<Digest> {

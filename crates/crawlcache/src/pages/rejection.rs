@@ -1,20 +1,22 @@
-//! What goes with a rejected entry: a snapshot's documents and data, or a document's snapshots.
+//! What goes with a rejected entry: a snapshot's documents and data, or the snapshots of one of those.
 //!
-//! A remote store has no index, so each document notes the snapshots that were made from it.
+//! No store has an index of sources, so each of them notes the snapshots that were made from it.
 
 use std::sync::Arc;
 
-use crawlcache_core::{Digest, Key, Layer, Notes, Record};
+use crawlcache_core::{Digest, Key, Layer, Media, Notes, Record};
 
+use super::recording::Source;
 use super::snapshot::Manifest;
 use super::{COUNTERS, Purpose};
+use crate::http::names_sender;
 use crate::store::{Change, Read};
 use crate::writer::Job;
 use crate::{Cache, Counts};
 
-/// A note with the keys of a document's snapshots.
+/// A note with the keys of a reply's snapshots.
 const SNAPSHOTS: &str = "snapshots";
-/// An app with more routes than this in one document has them looked for.
+/// A reply that more pages than this were made from has them looked for.
 const MOST_NOTED: usize = 256;
 
 fn noted(record: &Record) -> Vec<Key> {
@@ -22,39 +24,55 @@ fn noted(record: &Record) -> Vec<Key> {
     note.as_chunks().0.iter().copied().map(Digest).collect()
 }
 
-/// Keeps the note when a document is fetched anew.
+/// Keeps the note when a reply is fetched anew.
 pub(crate) fn carry_snapshots(earlier: &Record, notes: &mut Notes) {
     if let Some(note) = earlier.notes.get(SNAPSHOTS) {
         notes.set(SNAPSHOTS, note.clone());
     }
 }
 
+fn content_of(sources: &[Source]) -> impl Iterator<Item = Key> {
+    sources.iter().filter(|it| matches!(it.purpose, Purpose::Document | Purpose::Data)).map(|it| it.key)
+}
+
 /// The entries that `record` names, and that go if it is rejected.
 pub(crate) fn rejected_with(record: &Record) -> Vec<Key> {
-    let Some(manifest) = Manifest::of(record).filter(|_| record.layer == Layer::Page) else {
-        return noted(record);
-    };
-    let sources = manifest.sources.into_iter();
-    sources.filter(|it| matches!(it.purpose, Purpose::Document | Purpose::Data)).map(|it| it.key).collect()
+    match Manifest::of(record).filter(|_| record.layer == Layer::Page) {
+        Some(manifest) => content_of(&manifest.sources).collect(),
+        None => noted(record),
+    }
 }
 
 impl Cache {
-    /// Has a document remember a snapshot that was made from it.
-    pub(super) fn note_snapshot(&self, document: &Key, snapshot: Key) {
-        let Ok(Some(mut entry)) = self.engine.read(document, Read::INSPECT) else { return };
-        let mut keys = noted(&entry.record);
-        if keys.len() < MOST_NOTED && !keys.contains(&snapshot) {
-            keys.push(snapshot);
-            entry.record.notes.set(SNAPSHOTS, keys.iter().flat_map(|key| key.0).collect::<Vec<_>>());
-            self.engine.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+    /// Has a snapshot's documents and data remember it.
+    pub(super) fn note_snapshot(&self, sources: &[Source], snapshot: Key) {
+        for source in content_of(sources) {
+            let Ok(Some(mut entry)) = self.engine.read(&source, Read::INSPECT) else { continue };
+            let mut keys = noted(&entry.record);
+            if keys.len() < MOST_NOTED && !keys.contains(&snapshot) {
+                keys.push(snapshot);
+                entry.record.notes.set(SNAPSHOTS, keys.iter().flat_map(|key| key.0).collect::<Vec<_>>());
+                self.engine.submit(Job::ready(Change::Put(Arc::new(entry)), None));
+            }
         }
     }
 
     /// Removes what goes with a rejected entry.
     pub(crate) fn reject_with(&self, record: &Record) {
         let keys = rejected_with(record);
-        if record.layer == Layer::Http && (!self.location().is_remote() || keys.len() >= MOST_NOTED) {
-            self.reject_snapshots(&record.url);
+        if record.layer == Layer::Http {
+            let is_local = !self.location().is_remote();
+            if is_local {
+                self.reject_snapshots(&record.url);
+            }
+            // 0.1.0 noted no snapshots, and no sender.
+            let is_old_data = !names_sender(record) && record.head.media_type().media() == Media::Json;
+            if keys.len() >= MOST_NOTED || (is_local && is_old_data) {
+                self.flush();
+                if let Err(error) = self.remove_pages_made_from(&record.key) {
+                    self.engine.fault("write", &error, "snapshots of a rejected reply may be left");
+                }
+            }
         }
         keys.into_iter().for_each(|key| self.engine.submit(Job::ready(Change::Delete(key), None)));
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crawlcache_core::{Action, Address, Body, Decision, Entry, Key, Layer, Reason, Refusal, Reply};
 
-use super::{COUNTERS, Check, PageHit, PageRequest, Purpose, Recording, Snapshot, Stored};
+use super::{COUNTERS, Check, PageHit, PageRequest, Recording, Snapshot, Stored};
 use crate::flights::Flight;
 use crate::store::Change;
 use crate::writer::Job;
@@ -69,6 +69,7 @@ impl Render {
         let (outcome, reason) = if check.is_stale {
             (Outcome::Stale, Reason::OriginFailed)
         } else {
+            self.cache.note_snapshot(&check.sources, self.address.key);
             stored.manifest.sources = check.sources;
             stored.manifest.save_in(&mut stored.entry.record);
             stored.entry.record.checked_at = engine.now();
@@ -108,12 +109,11 @@ impl Render {
         if recording.flaw().is_some() || snapshot.status >= 400 {
             self.fail(&recording);
         }
-        let documents = recording.sources.iter().filter(|source| source.purpose == Purpose::Document);
-        let documents: Vec<Key> = documents.map(|source| source.key).collect();
+        let sources = recording.sources.clone();
         let entry = self.admit(snapshot, recording, self.started.elapsed());
         engine.count(COUNTERS, if entry.is_ok() { "stored" } else { "refused" }, 1);
         let entry = Arc::new(entry?);
-        documents.iter().for_each(|document| self.cache.note_snapshot(document, self.address.key));
+        self.cache.note_snapshot(&sources, self.address.key);
         if self.decision.reason != Reason::Absent {
             // Or a folder would keep what is replaced as history.
             engine.submit(Job::ready(Change::Delete(self.address.key), None));

@@ -90,6 +90,9 @@ pub fn snapshot_is_confirmed_and_removed(cache: &Cache) {
     let document = cache.stored(&get("/app")).unwrap().record;
     assert!(cache.reject_entry(document.key, &document.url));
     assert_eq!(outcome(cache, "1"), Outcome::Miss);
+
+    assert!(cache.reject(&get("/api")));
+    assert_eq!(show(cache, &app(), &get("/api"), &data("2")).1.html, "2");
 }
 
 #[test]
@@ -212,6 +215,20 @@ fn a_rejected_page_is_fetched_and_rendered_anew() {
     let record = cache.pages(&Filter::default()).next().unwrap().unwrap().record;
     assert!(cache.reject_entry(record.key, &record.url));
     assert_eq!(show(&cache, &app(), &get("/api"), &data("2")).1.html, "2");
+}
+
+#[test]
+fn rejected_data_takes_all_the_pages_that_were_made_from_it() {
+    let world = World::new();
+    let cache = world.open();
+    show(&cache, &app(), &get("/other"), &data("1")).0.unwrap();
+    for count in [2, 300] {
+        for page in (0..count).map(|number| PageRequest::new(get(&format!("/{number}")), "")) {
+            assert_eq!(show(&cache, &page, &get("/api"), &data("1")).0, Ok(Outcome::Miss));
+        }
+        assert!(cache.reject(&get("/api")));
+        assert_eq!(cache.pages(&Filter::default()).count(), 1);
+    }
 }
 
 #[test]

@@ -100,16 +100,9 @@ impl Fetch {
     /// them. A reply to another request than the one that was looked up is not stored.
     pub fn sent(&mut self, headers: Headers) {
         let (engine, request) = (&self.cache.engine, &self.request);
-        if self.outcome() == Outcome::Bypass || engine.names_user(request) {
-            return;
+        if self.outcome() != Outcome::Bypass && !engine.names_user(request) {
+            self.is_misaddressed |= !engine.learn_sender(request, headers);
         }
-        let is_unchanged = headers == request.headers || {
-            let [asked, sent] =
-                [request, &Request { headers, ..request.clone() }].map(|each| engine.keyer.address(each));
-            (asked.key, asked.marks) == (sent.key, sent.marks)
-        };
-        engine.learn_sender(request, is_unchanged);
-        self.is_misaddressed |= !is_unchanged;
     }
 
     /// Reports the origin's head. Returns the stored reply if the origin confirmed it, or if it
