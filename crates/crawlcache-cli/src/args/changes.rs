@@ -37,7 +37,7 @@ pub(crate) struct ViewArgs {
     /// Of HTML, leave out the elements that match, such as 'time, .ad' (repeatable)
     #[arg(long, value_name = "CSS")]
     exclude: Vec<String>,
-    /// Of JSON, leave out the fields of this name (repeatable)
+    /// Leave out JSON fields and link parameters of this name; `href` is all links, `src` all images (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     ignore_field: Vec<String>,
 }

@@ -171,6 +171,19 @@ fn data_links_images_and_shadow_roots_are_compared() {
 }
 
 #[test]
+fn a_parameter_or_all_links_can_be_ignored() {
+    let page =
+        "<a href='https://ads.example/?zz=TOKEN&to=1'>Buy</a><img src='https://ads.example/i?zz=TOKEN'>";
+    let site = Site::new(&[("/", page)]);
+    let (parameter, all) = ("--ignore-field=zz", "--ignore-field=href --ignore-field=src");
+    assert_eq!(["", "", parameter, all].map(|flags| site.changes(flags)), ["0", "2, changed /", "0", "0"]);
+    site.set("/", html(page.replace("to=1", "to=2")));
+    assert_eq!(site.changes(parameter), "2, changed /");
+    site.set("/", html(page.replace("Buy", "Sold")));
+    assert_eq!(site.changes(all), "2, changed /");
+}
+
+#[test]
 fn a_redirect_is_compared_with_its_query() {
     let site = Site::new(&[("/", &links(["/latest"]))]);
     site.set("/latest", redirect(302, "https://cdn.example/get?release=1&state=TOKEN"));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::noise::Names;
+use super::noise::{Name, Names};
 
 const DEEPEST: usize = 64;
 const LARGEST: usize = 32 << 20;
@@ -21,13 +21,14 @@ pub(super) enum Origin {
 
 /// With sorted keys, a value on each line, and no noise. `None` unless it is JSON or JSON Lines,
 /// and within the limits.
-pub(super) fn normalise(text: &str, origin: Origin, ignored: &[String], names: &mut Names) -> Option<String> {
+pub(super) fn normalise(text: &str, origin: Origin, names: &mut Names<'_>) -> Option<String> {
     if text.len() > LARGEST || is_too_deep(text) {
         return None;
     }
-    let mut writer = Writer { normal: String::new(), origin, ignored, names };
+    let unnamed = names.get("");
+    let mut writer = Writer { normal: String::new(), origin, names };
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        writer.write(value.ok()?.get(), 0)?;
+        writer.write(value.ok()?.get(), unnamed, 0)?;
         writer.normal.push('\n');
     }
     Some(writer.normal)
@@ -49,16 +50,15 @@ fn is_too_deep(text: &str) -> bool {
     })
 }
 
-struct Writer<'a> {
+struct Writer<'a, 'v> {
     normal: String,
     origin: Origin,
-    ignored: &'a [String],
-    names: &'a mut Names,
+    names: &'a mut Names<'v>,
 }
 
-impl Writer<'_> {
+impl Writer<'_, '_> {
     // Raw values, since a parsed number loses the end of a long id.
-    fn write(&mut self, raw: &str, depth: usize) -> Option<()> {
+    fn write(&mut self, raw: &str, own: Name, depth: usize) -> Option<()> {
         let (close, fields, items): (_, BTreeMap<String, &RawValue>, Vec<&RawValue>) =
             match raw.as_bytes().first()? {
                 _ if self.normal.len() > LARGEST_NORMAL => return None,
@@ -74,14 +74,18 @@ impl Writer<'_> {
         let fields = fields.into_iter().map(|(name, value)| (Some(name), value));
         let start = self.normal.len();
         for (name, value) in fields.chain(items.into_iter().map(|item| (None, item))) {
-            if self.is_left_out(name.as_ref(), value.get()) {
+            let judged = self.names.get(name.as_deref().unwrap_or_default());
+            // An item or an `id` says nothing of itself: it is what its list or object is.
+            let inherits = self.origin == Origin::Page && name.as_ref().is_none_or(|name| name == "id");
+            let judged = if inherits && !judged.is_ignored { own } else { judged };
+            if judged.is_ignored || self.is_noise(judged, value.get()) {
                 continue;
             }
             self.start_line(depth + 1);
             if let Some(name) = name {
                 self.normal.extend([&serde_json::to_string(&name).ok()?, ": "]);
             }
-            self.write(value.get(), depth + 1)?;
+            self.write(value.get(), judged, depth + 1)?;
         }
         if self.normal.len() > start {
             self.start_line(depth);
@@ -95,17 +99,13 @@ impl Writer<'_> {
         self.normal.extend(std::iter::repeat_n("  ", depth));
     }
 
-    fn is_left_out(&mut self, name: Option<&String>, raw: &str) -> bool {
-        let judged = self.names.get(name.map_or("", String::as_str));
-        name.is_some_and(|name| self.ignored.contains(name))
-            || match (self.origin, (!raw.starts_with(['{', '['])).then(|| raw.trim_matches('"'))) {
-                (Origin::Reply, value) => value.is_some_and(|value| judged.has_token(value)),
-                (Origin::Page, Some(value)) if value.contains('\\') => {
-                    judged.has_noise(&value.replace("\\/", "/"))
-                }
-                (Origin::Page, Some(value)) => judged.has_noise(value),
-                (Origin::Page, None) => judged.is_of_visit,
-            }
+    fn is_noise(&self, name: Name, raw: &str) -> bool {
+        match (self.origin, (!raw.starts_with(['{', '['])).then(|| raw.trim_matches('"'))) {
+            (Origin::Reply, value) => value.is_some_and(|value| name.has_token(value)),
+            (Origin::Page, Some(value)) if value.contains('\\') => name.has_noise(&value.replace("\\/", "/")),
+            (Origin::Page, Some(value)) => name.has_noise(value),
+            (Origin::Page, None) => name.is_of_reply,
+        }
     }
 
     /// `None` if it is to stay as it is.

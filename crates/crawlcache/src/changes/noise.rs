@@ -1,4 +1,7 @@
 //! What differs between two replies though nothing has changed: tokens, build ids and clocks.
+//!
+//! No value is noise by its look alone, since ids look random and dates look like clocks. A false alarm is seen
+//! and can be silenced; a missed change is not.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,49 +9,61 @@ use std::collections::HashMap;
 use crawlcache_core::Digest;
 
 const MOST_NAMES: usize = 10_000;
-/// Names, or their last words, for what describes the reply or the visit and not the subject.
-const OF_THE_VISIT: &str = "analytics baggage build buildid buildnumber buildversion cachebuster checksum commit \
-    deploymentid elapsed etag experiment experiments expiresin generated hash latency ms now rand random \
-    rendertime responsetime revision seed servertime signature telemetry timestamp timing timings took trace tracedata \
-    traceparent ttl uptime";
-/// Parameters that sign a link, or count its clicks.
-const OF_THE_CLICK: &str = "_ _ga _gl cb dpl exp expires fbclid gclid nocache policy qid rnd sid sig ts";
-/// Parameters that only make a browser fetch a file again. To a program they may say which file.
-const VERSIONS: &str = "h m r rev t v ver version";
-/// Words for a moment that someone chose, as against the one at which the page was made.
-const APPOINTMENTS: &str = "arrival closes deadline delivery departure due end ends from opens published release \
-    start starts through until";
-/// Words for a code that names the subject, however random it looks.
-const CODES: &str = "asin doc ean file gtin gtin13 isbn item mpn phone price product sku telephone vin";
+/// Names, or their last words, that describe the reply whatever their value.
+const OF_THE_REPLY: &str = "buildhash buildid buildnumber buildversion cachebuster deploymentid elapsedms \
+    expiresin rendertime responsetime sentrybaggage servertime telemetry tracedata traceparent took";
+/// Words that make a random value the visit's.
+const OF_THE_VISIT: &str = "analytics anonymous build cache client correlation deployment device etag hmac \
+    impression key pageview rand random ray request rid seed session sid sig signature span state trace view \
+    visit visitor";
+/// Words that make a time the one at which the page was made.
+const OF_THE_CLOCK: &str = "build built cache cached current dehydrated fetch fetched generated iat \
+    loaded now render rendered request requested served server stamp timestamp ts";
+/// Words for the subject, or for a moment in its life. They outweigh those of the visit and the clock.
+const OF_THE_SUBJECT: &str = "arrival closes created deadline delivery departure due end ends event file item \
+    modified offer opens posted price product published release sale sku start starts until updated";
+/// Parameters that count a link's clicks, or get it past a cache.
+const OF_THE_CLICK: &str = "_ _ga _gl cb dpl fbclid gclid nocache rand rnd";
+const OF_THE_CLICK_PREFIXES: [&str; 5] = ["pd_rd_", "pf_rd_", "utm_", "x-amz-", "x-goog-"];
+/// Parameters that sign or date a link if their value is random or a time. Otherwise they say where it leads.
+const STAMPS: &str = "exp expires policy qid r t";
+/// Parameters that only make a browser fetch a page's own file again. Of a download they say which it is.
+const VERSIONS: &str = "rev v ver version";
+const PAGE_FILES: &str = "avif css gif ico jpeg jpg js mjs png svg webp woff woff2";
 
 /// What the name of a JSON field or a query parameter says about its value.
 #[derive(Clone, Copy)]
 pub(super) struct Name {
     /// See [`token_length`].
     token: (usize, bool),
-    /// The field, with all that is in it, is about the reply or the visit.
-    pub(super) is_of_visit: bool,
+    /// The field, with all that is in it, is about the reply.
+    pub(super) is_of_reply: bool,
+    /// The user has asked to leave it out.
+    pub(super) is_ignored: bool,
+    is_of_visit: bool,
+    is_of_clock: bool,
     is_of_click: bool,
+    is_stamp: bool,
     is_version: bool,
-    is_appointment: bool,
-    is_code: bool,
-    is_id: bool,
 }
 
 impl Name {
-    fn of(name: &str) -> Self {
+    fn of(name: &str, ignored: &[String]) -> Self {
         let (words, lower) = (words(name), name.to_ascii_lowercase());
         let is_named = |list| words.iter().any(|word| has(list, word));
+        let is_of_subject = is_named(OF_THE_SUBJECT);
         Self {
             token: token_length(name),
-            is_of_visit: (1..=words.len().min(2))
-                .any(|count| has(OF_THE_VISIT, &words[words.len() - count..].concat())),
+            is_of_reply: (1..=words.len().min(2))
+                .any(|count| has(OF_THE_REPLY, &words[words.len() - count..].concat())),
+            is_ignored: ignored.iter().any(|it| it == name),
+            is_of_visit: is_named(OF_THE_VISIT) && !is_of_subject,
+            // TanStack Query's name for when it fetched the data.
+            is_of_clock: (is_named(OF_THE_CLOCK) && !is_of_subject) || name == "dataUpdatedAt",
             is_of_click: has(OF_THE_CLICK, &lower)
-                || ["utm_", "x-amz-", "x-goog-"].iter().any(|it| lower.starts_with(it)),
+                || OF_THE_CLICK_PREFIXES.iter().any(|it| lower.starts_with(it)),
+            is_stamp: has(STAMPS, &lower),
             is_version: has(VERSIONS, &lower),
-            is_appointment: is_named(APPOINTMENTS),
-            is_code: is_named(CODES),
-            is_id: words.last().is_some_and(|word| word == "id"),
         }
     }
 
@@ -61,9 +76,13 @@ impl Name {
     /// data alone is held to [`Self::has_token`], since there a hash or a time may be all that is watched.
     pub(super) fn has_noise(self, value: &str) -> bool {
         self.has_token(value)
-            || self.is_of_visit
-            || (!self.is_code && (is_random(value) || is_epoch(value)))
-            || time_of_day(value).is_some_and(|is_to_the_second| !(is_to_the_second && self.is_appointment))
+            || self.is_of_reply
+            || (self.is_of_visit && is_random(value))
+            || (self.is_of_clock && is_time(value))
+    }
+
+    fn has_noise_in_link(self, value: &str) -> bool {
+        self.has_noise(value) || self.is_of_click || (self.is_stamp && (is_random(value) || is_time(value)))
     }
 }
 
@@ -105,14 +124,22 @@ fn split(url: &str) -> (&str, impl Iterator<Item = &str>) {
 
 /// The names of one reply. Each is judged once, since most come again and again.
 #[derive(Default)]
-pub(super) struct Names(HashMap<String, Name>);
+pub(super) struct Names<'v> {
+    judged: HashMap<String, Name>,
+    ignored: &'v [String],
+}
 
-impl Names {
+impl<'v> Names<'v> {
+    pub(super) fn ignoring(ignored: &'v [String]) -> Self {
+        Self { ignored, ..Self::default() }
+    }
+
     pub(super) fn get(&mut self, name: &str) -> Name {
-        if self.0.len() > MOST_NAMES {
-            self.0.clear();
+        if self.judged.len() > MOST_NAMES {
+            self.judged.clear();
         }
-        self.0.get(name).copied().unwrap_or_else(|| *self.0.entry(name.to_owned()).or_insert(Name::of(name)))
+        let known = self.judged.get(name).copied();
+        known.unwrap_or_else(|| *self.judged.entry(name.to_owned()).or_insert(Name::of(name, self.ignored)))
     }
 
     /// A text of a page's data, less its noise if it is a link.
@@ -138,20 +165,21 @@ impl Names {
             return link.into();
         }
         let (path, pairs) = split(link);
-        let extension = path.rsplit('/').next().and_then(|name| name.rsplit_once('.')).map(|(_, it)| it);
-        let is_file = extension.is_some_and(|it| !has("asp aspx cgi do htm html jsp php", it));
+        let is_page_file =
+            path.rsplit_once('.').is_some_and(|(_, it)| has(PAGE_FILES, &it.to_ascii_lowercase()));
         let counts = |pair: &&str| {
             let (name, value) = pair.split_once('=').unwrap_or(("v", pair));
             let name = self.get(name);
-            let is_noise =
-                if name.is_id && !name.is_of_visit { name.has_token(value) } else { name.has_noise(value) };
-            !(is_noise || name.is_of_click || (is_file && name.is_version))
+            !(name.is_ignored || name.has_noise_in_link(value) || (is_page_file && name.is_version))
         };
         // Next.js and Magento keep each build's files in a folder of its own.
-        let is_build = |folder: &str| is_random(folder) || is_epoch(folder.trim_start_matches("version"));
+        let is_build = |start: &str, folder: &str| {
+            (start.ends_with("/_next") && is_random(folder))
+                || folder.strip_prefix("version").is_some_and(is_epoch)
+        };
         let parts = is_static.then(|| path.split_once("/static/")).flatten();
         let mut target = match parts.and_then(|(start, rest)| Some((start, rest.split_once('/')?))) {
-            Some((start, (folder, rest))) if is_build(folder) => format!("{start}/static/…/{rest}"),
+            Some((start, (folder, rest))) if is_build(start, folder) => format!("{start}/static/…/{rest}"),
             _ => path.to_owned(),
         };
         for (index, pair) in pairs.filter(counts).enumerate() {
@@ -179,7 +207,8 @@ fn words(name: &str) -> Vec<String> {
 /// Whether it is hex, a UUID or base 64, and not words joined by dashes.
 fn is_random(value: &str) -> bool {
     let bytes = value.as_bytes();
-    if bytes.len() < 16 || !bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_+/=%.".contains(byte))
+    if bytes.len() < 16
+        || !bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_+/=%.~".contains(byte))
     {
         return false;
     }
@@ -200,13 +229,10 @@ fn is_epoch(value: &str) -> bool {
         && ("15".."22").contains(&whole)
 }
 
-/// For a date with a time of day, whether that has no fraction of a second.
-fn time_of_day(value: &str) -> Option<bool> {
-    let is_time = |it: &[u8]| {
+/// Whether it is a date with a time of day to the second, or such a count.
+fn is_time(value: &str) -> bool {
+    let is_clock = |it: &[u8]| {
         matches!(it, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9'])
     };
-    let at = (16..=40).contains(&value.len()).then(|| value.as_bytes().windows(7).position(is_time))??;
-    let fraction = value[at + 7..].strip_prefix('.').unwrap_or_default();
-    let is_whole = fraction.bytes().take_while(u8::is_ascii_digit).all(|digit| digit == b'0');
-    value.contains("20").then_some(is_whole)
+    is_epoch(value) || ((16..=64).contains(&value.len()) && value.as_bytes().windows(7).any(is_clock))
 }

@@ -39,8 +39,9 @@ pub struct View {
 }
 
 impl View {
-    /// Of HTML, the elements that match any selector in `only` and none in `except`. Of JSON, in a
-    /// page too, all but the fields named in `ignored_fields`.
+    /// Of HTML, the elements that match any selector in `only` and none in `except`. Of JSON, microdata
+    /// and links, all but the fields and parameters named in `ignored_fields`, where `href` stands for every
+    /// link and `src` for every image.
     pub fn new(only: &[String], except: &[String], ignored_fields: &[String]) -> Result<Self, Invalid> {
         let parse = |selectors: &[String]| {
             let list = selectors.join(", ");
@@ -81,7 +82,7 @@ impl View {
             // As a number, the version 1.10 would equal 1.1.
             Media::Text if !text.trim_start().starts_with(['{', '[']) => None,
             Media::Json | Media::Text => {
-                json::normalise(&text, Origin::Reply, &self.ignored_fields, &mut Names::default())
+                json::normalise(&text, Origin::Reply, &mut Names::ignoring(&self.ignored_fields))
                     .map(Reading::of)
             }
             _ => None,
@@ -92,21 +93,22 @@ impl View {
     fn read_html(&self, page: &Document<'_>) -> Reading {
         let mut reading = Reading::of(self.text(page, self.except.as_ref()));
         reading.without_shadow_roots = page.has_shadow_roots().then(|| self.text(page, Some(&TEMPLATES)));
-        let (whole, mut names) = (&mut reading.whole, Names::default());
+        let (whole, mut names) = (&mut reading.whole, Names::ignoring(&self.ignored_fields));
+        let [skips_links, skips_media] = ["href", "src"].map(|name| names.get(name).is_ignored);
         for fact in page.facts(self.only.as_ref(), self.except.as_ref()) {
             match fact {
+                Fact::Link(_) if skips_links => {}
+                Fact::Media(_) if skips_media => {}
                 Fact::Link(link) => whole.extend(["\nlink: ", &names.target(&link)]),
                 Fact::Media(link) => whole.extend([
                     "\nmedia: ",
                     &names.target(link.split(' ').next().filter(|_| link.contains(", ")).unwrap_or(&link)),
                 ]),
                 Fact::Property(name, value)
-                    if names.get(&name).has_noise(&value)
-                        || self.ignored_fields.iter().any(|it| *it == name) => {}
+                    if names.get(&name).has_noise(&value) || names.get(&name).is_ignored => {}
                 Fact::Property(name, value) => whole.extend(["\n", &name, ": ", &names.lasting(&value)]),
                 Fact::Json(data) => {
-                    let mut normalise =
-                        |data: &str| json::normalise(data, Origin::Page, &self.ignored_fields, &mut names);
+                    let mut normalise = |data: &str| json::normalise(data, Origin::Page, &mut names);
                     // Sites leave line ends in their strings, which JSON forbids.
                     let normal =
                         normalise(data).or_else(|| normalise(&data.replace(['\n', '\r', '\t'], " ")));

@@ -48,28 +48,57 @@ fn noise_is_told_from_news() {
     let data = |name| format!(r#"<script type=application/json>{{"{name}": "#) + "\"#\"}</script>";
     let times = ["2027-01-04T10:00:00Z", "2027-01-04T11:30:07Z"];
     let uuids = ["0f8fad5b-d9cb-469f-a165-70867728950e", "7c9e6679-7425-40de-944b-e07fc1f90ae7"];
-    let cases = [
-        (data("buildId"), ["a1", "b2"], false),
-        (data("servedAt"), times, false),
-        (data("date"), ["Mon, 04 Jan 2027 10:00:00 GMT", "Mon, 04 Jan 2027 10:00:09 GMT"], false),
-        (data("at"), ["1799056800123", "1799056800456"], false),
-        (data("view"), uuids, false),
-        (data("key"), ["V1StGXR8_Z5jdHi6B-myT", "Uakgb_J5m9g-0JDMbcJqL"], false),
-        (data("startDate"), times, true),
-        (data("dateModified"), ["2027-01-04", "2027-01-05"], true),
-        (data("sku"), ["1799056800", "1799056801"], true),
-        (data("slug"), ["iphone-15-pro-max-256gb", "iphone-15-pro-max-512gb"], true),
-        (data("availability"), ["https://schema.org/InStock", "https://schema.org/OutOfStock"], true),
-        ("<img src=/a.png?v=#>".into(), ["1", "2"], false),
-        ("<img src=/static/version#/a.png>".into(), ["1799056800", "1799056900"], false),
-        ("<img src=blob:https://example.com/#>".into(), uuids, false),
-        ("<a href=/search?q=a&_=#>a</a>".into(), ["1799056800123", "1799056800456"], false),
-        ("<a hidden href=/#>a</a>".into(), ["1", "2"], false),
-        ("<a href=/get?id=#>a</a>".into(), uuids, true),
-        ("<a href=/watch?v=#>a</a>".into(), ["dQw4w9WgXcQ", "9bZkp7q19f0"], true),
-        ("<img src=/dot.gif data-src=/#.png>".into(), ["a", "b"], true),
+    let (epochs, small) = (["1799056800", "1799056801"], ["12", "9"]);
+    let hashes = ["9e107d9d372bb6826bd81d3542a419d6", "e4d909c290d0fb1ca068ffaddf22cbd0"];
+    let json = |text| format!("<script type=application/json>{text}</script>");
+    let link = |target| format!("<a href={target}>a</a>");
+    let noise = [
+        (data("buildId"), ["a1", "b2"]),
+        (data("servedAt"), times),
+        (data("timestamp"), times),
+        (data("now"), ["1799056800123", "1799056800456"]),
+        (data("dataUpdatedAt"), ["1799056800123", "1799056800456"]),
+        (data("pageViewId"), uuids),
+        (data("form_key"), ["V1StGXR8_Z5jdHi6B-myT", "Uakgb_J5m9g-0JDMbcJqL"]),
+        (json(r##"{"session": {"id": "#"}}"##), uuids),
+        ("<img src=/a.PNG?v=#>".into(), small),
+        ("<img src=/static/version#/a.png>".into(), epochs),
+        ("<img src=/_next/static/#/a.png>".into(), hashes),
+        ("<img src=blob:https://example.com/#>".into(), uuids),
+        ("<a hidden href=/#>a</a>".into(), small),
+        (link("/search?q=a&_=#"), ["1799056800123", "1799056800456"]),
+        (link("/search?q=a&qid=#"), epochs),
+        (link("/a.zip?Signature=#"), hashes),
+        (link("/a?sid=#"), hashes),
     ];
-    for (page, values, is_news) in cases {
-        assert_eq!(differs(&page, values), is_news, "{page}");
+    let mut news = vec![
+        (data("dateModified"), ["2027-01-04", "2027-01-05"]),
+        (data("timestamp"), ["2027-01-04", "2027-01-05"]),
+        (data("updatedAt"), ["2027-01-04T10:00:00.123Z", "2027-01-05T10:00:00.456Z"]),
+        (data("slug"), ["iphone-15-pro-max-256gb", "iphone-15-pro-max-512gb"]),
+        (data("availability"), ["https://schema.org/InStock", "https://schema.org/OutOfStock"]),
+        (json(r#"{"build": {"price": #}}"#), small),
+        (json(r#"{"analytics": {"stock": #}}"#), small),
+        (json(r##"{"slots": ["#"]}"##), times),
+        (json(r##"{"variants": [{"id": "#"}]}"##), uuids),
+        (link("/get?id=#"), uuids),
+        (link("/job?job_did=#"), ["J8E0T169FVRNVLTK882", "J3H7K26QW1ZXB4M5N90"]),
+        (link("/book?n=#"), ["1593275846", "1593279280"]),
+        (link("/watch?v=#"), ["dQw4w9WgXcQ", "9bZkp7q19f0"]),
+        (link("/setup.exe?v=#"), ["2.1", "2.2"]),
+        (link("https://example.com?v=#"), small),
+        (link("/commit?hash=#"), hashes),
+        ("<img src=/static/#/a.png>".into(), hashes),
+        ("<img src=/dot.gif data-src=/#.png>".into(), small),
+    ];
+    news.extend(["now", "priceNow", "revision", "seed", "uptime"].map(|name| (data(name), small)));
+    news.extend(["id", "hash", "checksum", "sha256", "commit", "fileKey"].map(|name| (data(name), hashes)));
+    news.extend(["date", "startDate", "dateModified", "showtime"].map(|name| (data(name), times)));
+    news.extend(["id", "sku", "endsAt", "releaseTimestamp"].map(|name| (data(name), epochs)));
+    news.extend(["/shop?sid=#", "/ask?qid=#", "/a.pdf?rev=#", "/legal?policy=#"].map(|it| (link(it), small)));
+    for (cases, is_news) in [(&noise[..], false), (&news[..], true)] {
+        for (page, values) in cases {
+            assert_eq!(differs(page, *values), is_news, "{page}");
+        }
     }
 }
