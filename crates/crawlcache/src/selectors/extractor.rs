@@ -176,3 +176,43 @@ impl Extractor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use serde_json::json;
+
+    use super::shelf::{MOST_SETS, Shelf, Shelved};
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn past_the_limit_the_oldest_learned_set_is_dropped_with_a_warning() {
+        let warnings = Arc::new(Mutex::new(String::new()));
+        let heard = Arc::clone(&warnings);
+        let on_warning = Arc::new(move |warning: &str| heard.lock().unwrap().push_str(warning));
+        let cache =
+            Cache::open(&"memory:".parse().unwrap(), Settings { on_warning, ..Settings::default() }).unwrap();
+        let extractor = Extractor::new(&cache, r#"{"price": "number"}"#.parse().unwrap(), Options::default());
+        let url: Url = "https://shop.example/".parse().unwrap();
+        let (engine, address) = (&cache.engine, extractor.address(&url));
+        let sets = || extractor.shelves.current(engine, &address.key).shelf.sets.clone();
+
+        // Copies, since learning as many layouts is slow. The oldest is edited.
+        extractor.learn(&url, "<div id=item><p class=price>$5", &json!({ "price": 5 })).unwrap();
+        let first = sets().remove(0);
+        let mut full = Shelf::default();
+        full.sets.extend((1..=MOST_SETS).map(|id| Shelved { id: id.to_string(), ..first.clone() }));
+        full.sets[MOST_SETS - 1].evidence = None;
+        extractor.shelves.save(engine, &address, full, take_turn(engine, address.key));
+        assert_eq!(*warnings.lock().unwrap(), "");
+
+        let other = |price| format!("<main><section><dl><dt>Cost<dd>{price} €");
+        extractor.learn(&url, &other(6), &json!({ "price": 6 })).unwrap();
+        assert_eq!(json!(extractor.extract(&url, &other(7)).unwrap()), json!([{ "price": 7.0 }]));
+        let ids: Vec<_> = sets().into_iter().map(|each| each.id).collect();
+        assert_eq!(ids[MOST_SETS - 2..], ["254", "256"]);
+        assert!(warnings.lock().unwrap().contains("the oldest, 255, is dropped"));
+    }
+}

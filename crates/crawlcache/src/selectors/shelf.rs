@@ -12,7 +12,7 @@ use url::{Position, Url};
 use crate::store::Change;
 
 pub(super) const METHOD: &str = "EXTRACT";
-const MOST_SETS: usize = 256;
+pub(super) const MOST_SETS: usize = 256;
 const MOST_TEMPLATES: usize = 32;
 const MOST_FAILURES: usize = 200;
 /// How long a failure keeps a page from the synthesizer.
@@ -201,13 +201,11 @@ impl Shelf {
                     ref read if !read.as_ref().is_ok_and(|it| example.is_borne_out_by(it)) => {
                         Some("no selectors give these records back".into())
                     }
-                    _ if trust == Trust::Full && self.sets.len() >= MOST_SETS => {
-                        Some(format!("the site has {MOST_SETS} sets for this schema; remove one first"))
-                    }
                     _ => None,
                 };
                 fault.map_or(Ok(()), |fault| Err(crawlcache_html::Error::Example(fault)))?;
-                let id = short_digest(&format!("{} {} {}", address.key, marks.page, self.sets.len())) as u32;
+                let seed = format!("{} {} {} {}", address.key, marks.page, marks.template, self.sets.len());
+                let id = short_digest(&seed) as u32;
                 (format!("{id:08x}"), Vec::new(), set, evidence)
             }
         };
@@ -243,9 +241,12 @@ impl Shelf {
     pub(super) fn put_first(&mut self, shelved: Shelved) {
         self.sets.retain(|each| each.id != shelved.id);
         self.sets.insert(0, shelved);
-        if self.sets.len() > MOST_SETS {
-            self.sets.iter().rposition(|each| each.evidence.is_some()).map(|oldest| self.sets.remove(oldest));
-        }
+    }
+
+    /// Past the limit, removes the set that changed longest ago, but never the newest or an edited one.
+    pub(super) fn make_room(&mut self) -> Option<Shelved> {
+        let oldest = self.sets.iter().rposition(|each| each.evidence.is_some())?;
+        (self.sets.len() > MOST_SETS && oldest > 0).then(|| self.sets.remove(oldest))
     }
 
     pub(super) fn note(&mut self, failure: Failure) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crawlcache_core::{Address, Digest, Key};
 
-use super::shelf::Shelf;
+use super::shelf::{MOST_SETS, Shelf};
 use crate::engine::Engine;
 use crate::flights::Flight;
 use crate::fork::PerProcess;
@@ -102,7 +102,15 @@ impl Shelves {
     }
 
     /// Replaces a shelf that was read under `turn`.
-    pub(super) fn save(&self, engine: &Arc<Engine>, address: &Address, shelf: Shelf, turn: Flight) {
+    pub(super) fn save(&self, engine: &Arc<Engine>, address: &Address, mut shelf: Shelf, turn: Flight) {
+        if let Some(dropped) = shelf.make_room() {
+            let (site, id) = (&address.url, dropped.id);
+            engine.warn(|| {
+                format!(
+                    "{site} has {MOST_SETS} selector sets for this schema, so the oldest, {id}, is dropped"
+                )
+            });
+        }
         let change = shelf.to_change(address, engine.now());
         let written = if let Change::Put(entry) = &change { Some(entry.record.body_digest) } else { None };
         let (stored, read_at) =
