@@ -55,6 +55,12 @@ impl Node<'_> {
     pub(crate) fn is_struck_out(self) -> bool {
         const { [Tag::of("del"), Tag::of("s"), Tag::of("strike")] }.contains(&self.tag())
             || self.has_class_word(&["old", "was", "strike", "through", "rrp", "uvp"])
+            || self.attribute("style").is_some_and(|style| style.contains("line-through"))
+    }
+
+    /// Whether it is struck out, or is a part of a price that is.
+    pub(crate) fn is_in_struck_out(self) -> bool {
+        self.lineage().take(4).any(Node::is_struck_out)
     }
 
     /// Whether it holds just the two decimals of a price, as in `12<sup>99</sup>`.

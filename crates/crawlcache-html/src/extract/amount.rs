@@ -43,11 +43,16 @@ pub(super) fn as_amounts<'p>(found: &[Found<'p>], field: &Field) -> Vec<Found<'p
         Found { text: if is_whole { amount_text(each.node, keeps) } else { each.text.clone() }, ..*each }
     };
     if field.kind == Kind::Number && !field.is_list {
-        let standing = found.iter().filter(|each| !each.node.lineage().take(4).any(Node::is_struck_out));
+        let standing = found.iter().filter(|each| !each.node.is_in_struck_out());
         let standing: Vec<_> = standing.map(|each| amount(each, |inner| !inner.is_struck_out())).collect();
         if standing.iter().any(|each| each.text.contains(char::is_numeric)) {
             return standing;
         }
     }
     found.iter().map(|each| amount(each, |_| true)).collect()
+}
+
+/// Whether something was found, and all of it is struck out.
+pub(crate) fn is_struck_out(found: &[Found<'_>]) -> bool {
+    !found.is_empty() && found.iter().all(|each| each.node.is_in_struck_out())
 }

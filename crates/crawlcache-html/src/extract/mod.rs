@@ -29,7 +29,7 @@ mod step;
 mod value;
 mod vote;
 
-pub(crate) use self::amount::amount_text;
+pub(crate) use self::amount::{amount_text, is_struck_out};
 pub use self::columns::read_columns;
 pub(crate) use self::counts::{Known, among};
 pub(crate) use self::json::json_text;

@@ -44,6 +44,9 @@ pub struct FieldSelectors {
     /// What is found among related items and comments does not count.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skip_related: bool,
+    /// A number that is struck out makes the field unclear.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refuse_struck_out: bool,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +62,8 @@ struct WrittenInFull {
     required: Option<bool>,
     #[serde(default)]
     skip_related: bool,
+    #[serde(default)]
+    refuse_struck_out: bool,
 }
 
 impl TryFrom<Value> for FieldSelectors {
@@ -70,9 +75,17 @@ impl TryFrom<Value> for FieldSelectors {
             Value::Array(_) => serde_json::json!({ "fallbacks": written }),
             _ => serde_json::json!({ "selectors": [written] }),
         };
-        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related } =
+        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related, refuse_struck_out } =
             serde_json::from_value(full)?;
-        Ok(Self { selectors, fallbacks, checks, shape, required: required.unwrap_or(true), skip_related })
+        Ok(Self {
+            selectors,
+            fallbacks,
+            checks,
+            shape,
+            required: required.unwrap_or(true),
+            skip_related,
+            refuse_struck_out,
+        })
     }
 }
 

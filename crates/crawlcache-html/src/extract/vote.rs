@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::amount::as_amounts;
+use super::amount::{as_amounts, is_struck_out};
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 use crate::Node;
 use crate::dom::Tag;
@@ -21,7 +21,7 @@ fn overlap(one: Node<'_>, other: Node<'_>) -> bool {
 struct Vote<'p> {
     field: &'p Field,
     scope: Scope<'p>,
-    skips_related: bool,
+    rules: &'p FieldSelectors,
     opinions: Vec<Opinion<'p>>,
     unclear: Option<String>,
     /// What gave the last opinion. Most selectors of a field find the same.
@@ -41,8 +41,11 @@ impl Vote<'_> {
         if !found.is_empty() && found == self.last {
             return true;
         }
-        found.retain(|each| !(self.skips_related && each.node.is_among_related()));
-        let read = self.field.value_of(&found, self.scope.page);
+        found.retain(|each| !(self.rules.skip_related && each.node.is_among_related()));
+        let read = match self.rules.refuse_struck_out && is_struck_out(&found) {
+            true => Err("it is struck out, and in no example was it".into()),
+            false => self.field.value_of(&found, self.scope.page),
+        };
         let Some(value) = read.map_err(|why| _ = self.unclear.get_or_insert(why)).ok().flatten() else {
             return false;
         };
@@ -87,7 +90,9 @@ impl Vote<'_> {
         let is_rival = |other: &&Opinion<'_>| {
             standing(other) == standing(best)
                 && other.places.len() >= best.places.len()
-                && !overlap(other.places[0], best.places[0])
+                && !std::ptr::eq(*other, best)
+                // Each key of a script's data is a place of its own.
+                && (!overlap(other.places[0], best.places[0]) || best.places[0].tag() == Tag::SCRIPT)
         };
         match self.opinions.iter().find(is_rival) {
             Some(rival) => {
@@ -110,14 +115,8 @@ impl FieldSelectors {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
             self.shape.as_ref().is_none_or(|usual| texts.all(|text| shape(text) == *usual))
         };
-        let mut vote = Vote {
-            field,
-            scope,
-            skips_related: self.skip_related,
-            opinions: Vec::new(),
-            unclear: None,
-            last: Vec::new(),
-        };
+        let mut vote =
+            Vote { field, scope, rules: self, opinions: Vec::new(), unclear: None, last: Vec::new() };
         let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
         let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
         let has_opinion = heard.contains(&true) || fallbacks.any(|selector| vote.hear(selector));

@@ -43,7 +43,7 @@ fn is_in_force(node: Node<'_>) -> bool {
     let is_apart = |it: Node<'_>| {
         it.is_side() || it.is_hidden() || it.is_unseen() || matches!(&*it.name(), "form" | "select")
     };
-    !node.lineage().any(is_apart) && !node.lineage().take(4).any(Node::is_struck_out)
+    !node.lineage().any(is_apart) && !node.is_in_struck_out()
 }
 
 impl Example<'_> {

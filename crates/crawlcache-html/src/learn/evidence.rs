@@ -28,6 +28,8 @@ pub(super) struct FieldEvidence {
     shapes: Vec<String>,
     /// Whether an example's value was in what looks like a box of related items.
     pub(super) is_among_related: bool,
+    /// Whether an example's number was struck out; `None` until one has been looked at.
+    pub(super) is_struck_out: Option<bool>,
 }
 
 impl FieldEvidence {
@@ -136,7 +138,7 @@ impl FieldEvidence {
             checks: compile(&checks),
             shape: self.shapes.first().filter(|shape| self.shapes.len() == 1 && !shape.is_empty()).cloned(),
             required: self.without == 0,
-            skip_related: false,
+            ..FieldSelectors::default()
         }
     }
 }

@@ -43,7 +43,7 @@ use self::candidate::{Lesson, Lessons};
 use self::evidence::FieldEvidence;
 pub use self::example::{Example, Trust};
 use crate::Error;
-use crate::extract::{Selector, SelectorSet};
+use crate::extract::{Kind, Selector, SelectorSet, is_struck_out};
 
 /// How fragile a selector is. An `itemprop` costs 10, a class 20, and counting siblings 30 more.
 type Cost = i32;
@@ -141,6 +141,13 @@ impl Example<'_> {
             known.is_among_related |=
                 selectors.selectors.iter().take(1).chain(&selectors.fallbacks).any(is_related);
             selectors.skip_related = set.records.is_none() && !known.is_among_related;
+            for lesson in lessons.iter().filter(|it| field.kind == Kind::Number && !it.wanted.is_empty()) {
+                let mut finds =
+                    selectors.selectors.iter().chain(&selectors.fallbacks).map(|it| it.find(lesson.scope));
+                let found = finds.find(|found| !found.is_empty()).unwrap_or_default();
+                *known.is_struck_out.get_or_insert(false) |= is_struck_out(&found);
+            }
+            selectors.refuse_struck_out = known.is_struck_out == Some(false);
             set.fields.insert(field.name.clone(), selectors);
         }
         // A path into JSON is as telling as landmarks are.

@@ -18,7 +18,7 @@ const ONE_ITEM_ONLY: Cost = 10;
 
 /// The proposals for one spot, cheapest first.
 pub(super) struct Proposals {
-    /// The same for spots that are one text, read through different elements.
+    /// The same for spots that are one text, read through different elements. Each JSON key has its own.
     pub(super) place: u32,
     pub(super) paths: Vec<Path>,
 }
@@ -59,7 +59,9 @@ impl<'p> Example<'p> {
                 .nodes(source.node.ids())
                 .find(holds_value)
                 .filter(|_| source.via == Via::Text);
-            Proposals { place: text.unwrap_or(source.node).id, paths }
+            let key = if let Via::Json(path) = &source.via { path } else { "" };
+            let mix = |place: u32, byte| place.wrapping_mul(31).wrapping_add(u32::from(byte));
+            Proposals { place: key.bytes().fold(text.unwrap_or(source.node).id, mix), paths }
         };
         spots.iter().take(MOST_SPOTS).map(propose).collect()
     }

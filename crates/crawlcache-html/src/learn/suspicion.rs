@@ -5,8 +5,8 @@ use super::claims::{is_title, label};
 use super::example::Wanted;
 use super::names::{Subject, words};
 use super::sources::{Source, Spot, Via};
+use crate::excerpt;
 use crate::extract::{Field, Kind, SelectorSet, fold, shown};
-use crate::{Node, excerpt};
 
 /// A field, and a model's value for it or the first of its items.
 type Given<'e> = (&'e Field, &'e Wanted);
@@ -89,8 +89,7 @@ impl Example<'_> {
         } else if let Some((other, _)) = given.iter().find(is_twin) {
             Some(format!("is on the page once, and is also given as the {:?}", other.name))
         } else {
-            let is_struck_out =
-                |source: &Source<'_>, _: &Spot| source.node.lineage().take(4).any(Node::is_struck_out);
+            let is_struck_out = |source: &Source<'_>, _: &Spot| source.node.is_in_struck_out();
             (is_price(field) && self.is_always(wanted, is_struck_out)).then(|| "is struck out".to_owned())
         }
     }

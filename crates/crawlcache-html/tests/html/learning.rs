@@ -279,6 +279,40 @@ fn a_price_that_is_struck_out_is_not_the_price() {
 }
 
 #[test]
+fn a_former_price_is_not_taken_when_the_new_one_looks_different() {
+    let page = |price: &str| format!("<div id=item><h1>Dune</h1><p><span class=amount>{price}</p></div>");
+    let sale = |old: &str| page("").replace("<span class=amount>", &format!("{old} <i class=red>$8.00</i>"));
+    let sales = [
+        "<s><span class=amount>$12.00</span></s>",
+        "<span class='amount old-price'>$12.00</span>",
+        "<span class=amount style='text-decoration: line-through'>$12.00</span>",
+    ];
+    for sale in sales.map(sale) {
+        let learner =
+            Learner::new(json!({ "price": "number" })).learn(&page("$9.50"), json!({ "price": 9.5 }));
+        learner.refuses(&sale, "struck out");
+        let learner = learner.learn(&sale, json!({ "price": 8 }));
+        learner.reads(&sale.replace("$8", "$7"), json!([{ "price": 7.0 }]));
+        learner.reads(&page("$3.50"), json!([{ "price": 3.5 }]));
+        Learner::new(json!({ "before": "number" }))
+            .learn(&sale, json!({ "before": 12 }))
+            .reads(&sale.replace("$12", "$13"), json!([{ "before": 13.0 }]));
+    }
+}
+
+#[test]
+fn json_keys_that_agreed_in_every_example_must_go_on_agreeing() {
+    let page = |now: u32, list: u32| {
+        let data = json!({ "props": { "item": { "current": now, "list": list } } });
+        format!("<div id=app></div><script id=__NEXT_DATA__ type=application/json>{data}</script>")
+    };
+    let learner = Learner::new(json!({ "price": "number" })).learn(&page(12, 12), json!({ "price": 12 }));
+    learner.reads(&page(9, 9), json!([{ "price": 9.0 }]));
+    learner.refuses(&page(5, 8), "its selectors give both");
+    learner.learn(&page(5, 8), json!({ "price": 5 })).reads(&page(4, 7), json!([{ "price": 4.0 }]));
+}
+
+#[test]
 fn a_missing_row_is_not_replaced_by_the_next() {
     let page = |rows: &[(&str, &str)]| {
         let rows = rows.iter().map(|(label, value)| format!("<div><h4>{label}</h4><p>{value}</p></div>"));
