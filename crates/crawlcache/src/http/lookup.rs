@@ -203,7 +203,7 @@ impl Cache {
     pub fn reject(&self, request: &Request) -> bool {
         let address = self.engine.find(request, Read::INSPECT).address;
         self.reject_snapshots(&address.url);
-        self.reject_entry(address.key, &address.url)
+        self.reject_entry(address.key, &address.url) || self.reject_data(&address.url)
     }
 
     /// [`Self::reject`] by the key and stored URL of a reply, which still name it after a login has

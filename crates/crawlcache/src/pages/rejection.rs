@@ -77,16 +77,27 @@ impl Cache {
         keys.into_iter().for_each(|key| self.engine.submit(Job::ready(Change::Delete(key), None)));
     }
 
-    /// Removes a URL's snapshots. A remote store is read whole for that, unless it never had any.
+    /// Removes a URL's snapshots.
     pub(crate) fn reject_snapshots(&self, url: &str) {
+        for page in if self.may_have_snapshots() { self.snapshots_at(url) } else { Vec::new() } {
+            self.engine.submit(Job::ready(Change::Delete(page.key), None));
+        }
+    }
+
+    /// Rejects the replies that pages got from a URL, with headers that only their scripts know. Returns
+    /// whether there were any.
+    pub(crate) fn reject_data(&self, url: &str) -> bool {
+        let listed = self.may_have_snapshots().then(|| self.list_exactly(Layer::Http, vec![url.to_owned()]));
+        let replies = listed.into_iter().flatten().flatten().flatten();
+        let used: Vec<_> = replies.filter(|it| it.url == url && it.notes.get(SNAPSHOTS).is_some()).collect();
+        used.iter().filter(|reply| self.reject_entry(reply.key, url)).count() > 0
+    }
+
+    /// A remote store is read whole to look for a URL, which is needless if it never had a snapshot.
+    fn may_have_snapshots(&self) -> bool {
         let has_rendered = |counts: Counts| counts.get(COUNTERS) > 0;
-        if !self.location().is_remote()
+        !self.location().is_remote()
             || has_rendered(self.counts())
             || self.engine.with_store(|store| store.counts()).is_ok_and(has_rendered)
-        {
-            for page in self.snapshots_at(url) {
-                self.engine.submit(Job::ready(Change::Delete(page.key), None));
-            }
-        }
     }
 }

@@ -92,7 +92,10 @@ pub fn snapshot_is_confirmed_and_removed(cache: &Cache) {
     assert_eq!(outcome(cache, "1"), Outcome::Miss);
 
     assert!(cache.reject(&get("/api")));
-    assert_eq!(show(cache, &app(), &get("/api"), &data("2")).1.html, "2");
+    let call = get("/api").header("Accept", "application/json");
+    assert_eq!(show(cache, &app(), &call, &data("2")).1.html, "2");
+    assert!(cache.reject(&get("/api")));
+    assert_eq!(show(cache, &app(), &call, &data("3")).1.html, "3");
 }
 
 #[test]
