@@ -51,8 +51,3 @@ pub(super) fn as_amounts<'p>(found: &[Found<'p>], field: &Field) -> Vec<Found<'p
     }
     found.iter().map(|each| amount(each, |_| true)).collect()
 }
-
-/// Whether something was found, and all of it is struck out.
-pub(crate) fn is_struck_out(found: &[Found<'_>]) -> bool {
-    !found.is_empty() && found.iter().all(|each| each.node.is_in_struck_out())
-}

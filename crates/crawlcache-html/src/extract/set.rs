@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Schema, Selector};
+use super::{Guise, Schema, Selector};
 use crate::Error;
 
 /// How to read the pages of one template.
@@ -44,9 +44,9 @@ pub struct FieldSelectors {
     /// What is found among related items and comments does not count.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skip_related: bool,
-    /// A number that is struck out makes the field unclear.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub refuse_struck_out: bool,
+    /// A number in one of these guises makes the field unclear.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refuse: Vec<Guise>,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +63,7 @@ struct WrittenInFull {
     #[serde(default)]
     skip_related: bool,
     #[serde(default)]
-    refuse_struck_out: bool,
+    refuse: Vec<Guise>,
 }
 
 impl TryFrom<Value> for FieldSelectors {
@@ -75,7 +75,7 @@ impl TryFrom<Value> for FieldSelectors {
             Value::Array(_) => serde_json::json!({ "fallbacks": written }),
             _ => serde_json::json!({ "selectors": [written] }),
         };
-        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related, refuse_struck_out } =
+        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related, refuse } =
             serde_json::from_value(full)?;
         Ok(Self {
             selectors,
@@ -84,7 +84,7 @@ impl TryFrom<Value> for FieldSelectors {
             shape,
             required: required.unwrap_or(true),
             skip_related,
-            refuse_struck_out,
+            refuse,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::amount::{as_amounts, is_struck_out};
+use super::amount::as_amounts;
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 use crate::Node;
 use crate::dom::Tag;
@@ -42,9 +42,9 @@ impl Vote<'_> {
             return true;
         }
         found.retain(|each| !(self.rules.skip_related && each.node.is_among_related()));
-        let read = match self.rules.refuse_struck_out && is_struck_out(&found) {
-            true => Err("it is struck out, and in no example was it".into()),
-            false => self.field.value_of(&found, self.scope.page),
+        let read = match self.rules.refuse.iter().find(|guise| guise.fits(&found)) {
+            Some(guise) => Err(format!("it is {}, and in no example was it", guise.describe())),
+            None => self.field.value_of(&found, self.scope.page),
         };
         let Some(value) = read.map_err(|why| _ = self.unclear.get_or_insert(why)).ok().flatten() else {
             return false;

@@ -6,7 +6,7 @@ use super::candidate::{Candidate, Lesson, Lessons};
 use super::paths::Family;
 use super::{Cost, Example};
 use crate::Error;
-use crate::extract::{Field, FieldSelectors, shown};
+use crate::extract::{Field, FieldSelectors, Guise, shown};
 
 const MOST_CANDIDATES: usize = 150;
 const MOST_VOTERS: usize = 4;
@@ -28,8 +28,8 @@ pub(super) struct FieldEvidence {
     shapes: Vec<String>,
     /// Whether an example's value was in what looks like a box of related items.
     pub(super) is_among_related: bool,
-    /// Whether an example's number was struck out; `None` until one has been looked at.
-    pub(super) is_struck_out: Option<bool>,
+    /// The guises that no example's number had; `None` until one has been looked at.
+    pub(super) unseen_guises: Option<Vec<Guise>>,
 }
 
 impl FieldEvidence {

@@ -43,7 +43,7 @@ use self::candidate::{Lesson, Lessons};
 use self::evidence::FieldEvidence;
 pub use self::example::{Example, Trust};
 use crate::Error;
-use crate::extract::{Kind, Selector, SelectorSet, is_struck_out};
+use crate::extract::{Guise, Kind, Selector, SelectorSet};
 
 /// How fragile a selector is. An `itemprop` costs 10, a class 20, and counting siblings 30 more.
 type Cost = i32;
@@ -145,9 +145,9 @@ impl Example<'_> {
                 let mut finds =
                     selectors.selectors.iter().chain(&selectors.fallbacks).map(|it| it.find(lesson.scope));
                 let found = finds.find(|found| !found.is_empty()).unwrap_or_default();
-                *known.is_struck_out.get_or_insert(false) |= is_struck_out(&found);
+                known.unseen_guises.get_or_insert(Guise::ALL.into()).retain(|guise| !guise.fits(&found));
             }
-            selectors.refuse_struck_out = known.is_struck_out == Some(false);
+            selectors.refuse = known.unseen_guises.clone().unwrap_or_default();
             set.fields.insert(field.name.clone(), selectors);
         }
         // A path into JSON is as telling as landmarks are.

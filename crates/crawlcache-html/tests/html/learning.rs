@@ -301,6 +301,22 @@ fn a_former_price_is_not_taken_when_the_new_one_looks_different() {
 }
 
 #[test]
+fn a_number_is_refused_in_a_guise_that_no_example_had() {
+    let page =
+        |price: &str| format!("<div id=item><h1>Dune</h1><p><span class=amount{price}</span></p></div>");
+    let learned = |price, value: f64| {
+        Learner::new(json!({ "price": "number" })).learn(&page(price), json!({ "price": value }))
+    };
+    for (price, why) in
+        [(">99¢", "cents"), (">99p each", "cents"), (">Save 99%", "percentage"), (" hidden>$99", "hidden")]
+    {
+        learned(">$9.50", 9.5).refuses(&page(price), why);
+        learned(price, 99.0).reads(&page(&price.replace("99", "45")), json!([{ "price": 45.0 }]));
+    }
+    learned(">$9.50", 9.5).reads(&page(">$3.25 p/m"), json!([{ "price": 3.25 }]));
+}
+
+#[test]
 fn json_keys_that_agreed_in_every_example_must_go_on_agreeing() {
     let page = |now: u32, list: u32| {
         let data = json!({ "props": { "item": { "current": now, "list": list } } });
