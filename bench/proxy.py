@@ -8,7 +8,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from http.client import HTTPSConnection
 from pathlib import Path
 
@@ -116,17 +117,21 @@ def wrk(home: Path, port: int, connections: int = 16, seconds: int = 2) -> int:
     return int(report.split(" requests in")[0].split()[-1])
 
 
-def warm_hit(home: Path, proxy: AbstractContextManager[Server], pages: int, log: Path | None = None) -> float:
-    """`log` is the origin's, which shows whether every request was a hit."""
-    with proxy as server:
-        warmed = 0
-        while warmed < WARM_UP * pages:
-            warmed += wrk(home, server[1])
-        wrk(home, server[1])
+def warm_hits(
+    home: Path, proxies: Sequence[AbstractContextManager[Server]], pages: int, log: Path | None = None
+) -> list[float]:
+    """They take turns. `log` is the origin's, which shows whether every request was a hit."""
+    with ExitStack() as stack:
+        servers = [stack.enter_context(proxy) for proxy in proxies]
+        for _, port in servers:
+            warmed = 0
+            while warmed < WARM_UP * pages:
+                warmed += wrk(home, port)
+            wrk(home, port)
         logged = log and log.stat().st_size
-        cost = microseconds_each(server, lambda port: wrk(home, port))
+        rounds = [[microseconds_each(each, partial(wrk, home), 1) for each in servers] for _ in range(5)]
         assert logged == (log and log.stat().st_size), "not every request was a hit"
-    return cost
+    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def plain_hits(home: Path, site: Site) -> list[str]:
@@ -134,7 +139,7 @@ def plain_hits(home: Path, site: Site) -> list[str]:
     with serve(site.root, log) as origin:
         (home / "urls").write_text("".join(f"{origin}{page}\n" for page in site.pages()))
         proxies = [crawlcache_proxy(home), nginx_cache(home, origin), squid(home), fixed_reply()]
-        costs = [warm_hit(home, proxy, len(site.pages()), log) for proxy in proxies]
+        costs = warm_hits(home, proxies, len(site.pages()), log)
     ours, *peers = costs
     return [site.name, f"{ours:.1f}", *(beside(ours, peer, 1) for peer in peers)]
 

@@ -16,7 +16,7 @@ import crawlcache
 from .clients import Row, client_rows, microseconds_each, storage_rows
 from .crawl import COMPRESSION, SITEONE, cold_and_warm
 from .measure import CRAWLCACHE, beside, cost_of, print_table
-from .proxy import WRK_SCRIPT, crawlcache_proxy, nginx_cache, warm_hit
+from .proxy import WRK_SCRIPT, crawlcache_proxy, nginx_cache, warm_hits
 from .workloads import WORKLOADS, Workload
 
 THREADS = 16
@@ -57,7 +57,7 @@ def proxy_row(urls: Sequence[str], scratch: Path, origin: str) -> Row:
     (scratch / "urls.lua").write_text(WRK_SCRIPT)
     (scratch / "urls").write_text("\n".join(urls))
     proxies = crawlcache_proxy(scratch, f"--proxy={origin}"), nginx_cache(scratch, origin)
-    ours, theirs = (warm_hit(scratch, proxy, len(urls)) for proxy in proxies)
+    ours, theirs = warm_hits(scratch, proxies, len(urls))
     return "Proxy hit", "nginx", ours, theirs
 
 
