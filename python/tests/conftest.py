@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 from uuid import uuid4
 
 # Scrapy's cookie middleware would download the public suffix list.
@@ -36,9 +37,11 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def own_state(tmp_path_factory, monkeypatch):
-    """What an outage leaves unwritten stays out of the home folder, and out of the next test."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / f"state-{uuid4()}"))
+def own_state(tmp_path_factory):
+    """What an outage leaves unwritten stays out of the home folder, and out of the next test. So does any
+    variable that a test has set, such as one that would send Apify's SDK to the real service."""
+    with patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path_factory.getbasetemp() / f"state-{uuid4()}")):
+        yield
 
 
 @pytest.fixture
