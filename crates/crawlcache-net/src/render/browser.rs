@@ -33,9 +33,11 @@ impl Browser {
         }
     }
 
-    /// Does `work` in a blank tab. Afterwards another is made ready, while the caller goes on.
+    /// Does `work` in a blank tab. Afterwards another is made ready, while the caller goes on. That starts
+    /// after `pause`, so that it need not compete with the next page's load.
     pub(super) async fn in_tab<T>(
         &self,
+        pause: Duration,
         work: impl AsyncFnOnce(&mut Tab) -> Result<T, RenderError>,
     ) -> Result<T, RenderError> {
         let spare = self.spare_tabs.lock().await.pop();
@@ -46,6 +48,7 @@ impl Browser {
         let done = work(&mut tab).await?;
         let (devtools, spare_tabs) = (self.devtools.clone(), Arc::clone(&self.spare_tabs));
         tokio::spawn(async move {
+            tokio::time::sleep(pause).await;
             let next = match timeout(WASHING_TIME, tab.wash()).await {
                 Ok(Some(washed)) => Ok(washed),
                 _ => open_tab(devtools).await,

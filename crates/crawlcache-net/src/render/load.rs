@@ -23,7 +23,7 @@ use super::{RenderError, Renderer, Wait, requests};
 use crate::{FetchError, Fetched};
 
 /// How long the network must be silent to count as idle, as in Playwright and Puppeteer.
-const QUIET: Duration = Duration::from_millis(500);
+pub(super) const QUIET: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(20);
 /// How long a page that ran out of time gets to hand over what it has.
 const LAST_CHANCE: Duration = Duration::from_secs(2);

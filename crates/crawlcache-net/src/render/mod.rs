@@ -127,7 +127,9 @@ impl<'a> Renderer<'a> {
             let mut recording = render.record();
             let load =
                 async |tab: &mut Tab| Load::new(self, tab, &mut recording).run(&page.request.url).await;
-            match browser.in_tab(load).await {
+            // The next page will then be waiting for the network to stay silent.
+            let pause = if self.options.wait == Wait::NetworkIdle { load::QUIET / 3 } else { Duration::ZERO };
+            match browser.in_tab(pause, load).await {
                 Err(RenderError::BrowserDied) => {
                     self.browser.lock().await.take_if(|current| Arc::ptr_eq(current, &browser));
                     // Another tab's page may have been to blame.
