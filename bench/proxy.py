@@ -174,8 +174,8 @@ def secure_hits(home: Path, site: Site) -> list[str]:
         with nginx(config, port), running(*mitmproxy(f"-w{home}/flows")) as recorder:
             load(recorder[1])
             load(ours[1])
-        # After a pause each page comes from the store; at once, from memory.
-        from_store = microseconds_each(ours, lambda port: time.sleep(1) or load(port))
+        # After a pause each page is checked against the store.
+        checked = microseconds_each(ours, lambda port: time.sleep(1) or load(port))
         from_memory = microseconds_each(ours, load, 3 * WARM_UP)
     replay = [f"-S{home}/flows", "--set=server_replay_reuse=true", "--set=connection_strategy=lazy"]
     with running(*mitmproxy(*replay)) as peer:
@@ -183,7 +183,7 @@ def secure_hits(home: Path, site: Site) -> list[str]:
     return [
         site.name,
         f"{theirs:.0f}",
-        *(f"{each:.1f} ({theirs / each:.1f}×)" for each in (from_store, from_memory)),
+        *(f"{each:.1f} ({theirs / each:.1f}×)" for each in (checked, from_memory)),
     ]
 
 
@@ -231,6 +231,6 @@ def run() -> None:
         sites = [POSTGRESQL, PYTHON]
         columns = ["Site", "crawlcache", "nginx", "Squid", "A fixed string from nginx"]
         print_table("Proxy: CPU µs a hit", columns, [plain_hits(home, site) for site in sites])
-        columns = ["Site", "mitmproxy", "crawlcache, from the store", "from memory"]
+        columns = ["Site", "mitmproxy", "crawlcache, checked", "from memory"]
         print_table("Proxy: CPU µs an HTTPS hit", columns, [secure_hits(home, site) for site in sites])
         print_table("Proxy: peak memory, MB", ["Load", "crawlcache"], under_load(home))
