@@ -1,6 +1,7 @@
 //! Where entries are kept. A store holds no policy: it gets, puts, deletes, scans and leases.
 
 mod memory;
+mod private;
 #[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
 mod remote;
 mod site;

@@ -15,7 +15,7 @@ use crawlcache_core::{Entry, Key, Layer};
 
 use super::{key_named, unpack};
 use crate::lock;
-use crate::store::Change;
+use crate::store::{Change, private};
 
 /// The content of a file that stands for a delete. Any other holds an entry.
 const DELETE: &[u8] = b"delete";
@@ -90,15 +90,9 @@ impl Backlog {
 }
 
 fn save(folder: &Path, change: &Change) -> io::Result<()> {
-    let (mut builder, mut options) = (fs::DirBuilder::new(), fs::File::options());
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    }
-    builder.recursive(true).create(folder)?;
+    private::create_folder(folder)?;
     let mut file =
-        options.write(true).create(true).truncate(true).open(folder.join(change.key().to_string()))?;
+        private::file_options().create(true).truncate(true).open(folder.join(change.key().to_string()))?;
     match change {
         Change::Put(entry) => file.write_all(&entry.pack(Effort::default())),
         Change::Delete(_) => file.write_all(DELETE),

@@ -1,8 +1,10 @@
 //! The files of a cache folder. Nothing else in the folder is ever touched.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use crate::store::private;
 
 pub(super) const DATABASE: &str = "crawlcache.db";
 pub(super) const JOURNAL: &str = "crawlcache.db-wal";
@@ -31,10 +33,7 @@ impl Folder {
         if self.file(DATABASE).exists() {
             return Ok(());
         }
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0)?;
+        private::create_folder(&self.0)?;
         // In a folder with other things in it, these would hide those from git and from backups.
         if fs::read_dir(&self.0)?.next().is_none() {
             for (name, text) in [(".gitignore", "*\n"), ("CACHEDIR.TAG", CACHEDIR_TAG)] {
@@ -42,14 +41,14 @@ impl Folder {
             }
         }
         // Closing any descriptor of a file drops the process's locks on it, so never open one that exists.
-        match private_options().create_new(true).open(self.file(DATABASE)) {
+        match private::file_options().create_new(true).open(self.file(DATABASE)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => Ok(()),
         }
     }
 
     pub(super) fn open_private(&self, name: &str) -> io::Result<File> {
-        private_options().create(true).truncate(false).open(self.file(name))
+        private::file_options().create(true).truncate(false).open(self.file(name))
     }
 
     pub(super) fn file_size(&self, name: &str) -> u64 {
@@ -59,12 +58,4 @@ impl Folder {
     pub(super) fn size(&self) -> u64 {
         [DATABASE, JOURNAL, JOURNAL_INDEX, LEASES].into_iter().map(|name| self.file_size(name)).sum()
     }
-}
-
-fn private_options() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options
 }
