@@ -198,8 +198,9 @@ pub async fn revalidate(
         if requests.is_empty() {
             return render.confirm(check);
         }
+        let is_public = !fetcher.is_local(render.url()).await;
         for request in &requests {
-            if !fetcher.is_local(render.url()).await && fetcher.is_local(&request.url).await {
+            if is_public && fetcher.is_local(&request.url).await {
                 return None;
             }
         }
