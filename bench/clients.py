@@ -51,6 +51,10 @@ def microseconds_each(count: int, *passes: Callable[[], object], rounds: int = R
     return best
 
 
+def getting(client: Any, urls: Sequence[str]) -> Callable[[], object]:
+    return lambda: sum(len(client.get(url).content) for url in urls)
+
+
 def client_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) -> list[Row]:
     caches = [crawlcache.Cache(scratch / f"client{number}") for number in range(4)]
 
@@ -62,9 +66,6 @@ def client_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) ->
             (door.format("hit"), peer, hits[0], hits[1]),
             (door.format("miss"), peer, misses[0], misses[1]),
         ]
-
-    def blocking(client: Any) -> Callable[[], object]:
-        return lambda: sum(len(client.get(url).content) for url in urls)
 
     async def by_httpx(client: Any) -> None:
         for url in urls:
@@ -99,8 +100,8 @@ def client_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) ->
         hishel.httpx.CacheClient(storage=storage, proxy=proxy),
     )
     rows = [
-        *compare("requests {}", "requests-cache", *map(blocking, by_requests)),
-        *compare("httpx {}", "hishel", *map(blocking, clients)),
+        *compare("requests {}", "requests-cache", *(getting(each, urls) for each in by_requests)),
+        *compare("httpx {}", "hishel", *(getting(each, urls) for each in clients)),
     ]
     with asyncio.Runner() as runner:
         stack = AsyncExitStack()

@@ -3,7 +3,6 @@
 import os
 import random
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,16 +14,11 @@ from crawlcache.door import Door
 from testbed.redis import Redis
 from testbed.s3 import S3
 
+from .clients import microseconds_each
 from .measure import print_table
 from .workloads import WORKLOADS, Workload
 
 Costs = tuple[float, float]
-
-
-def microseconds(count: int, work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return (time.process_time() - started) / count * 1e6
 
 
 def through_engine(location: str, workload: Workload, bodies: list[bytes]) -> Costs:
@@ -40,22 +34,22 @@ def through_engine(location: str, workload: Workload, bodies: list[bytes]) -> Co
                 fetch.finish(bodies[number])
             cache.flush()
 
-        miss = microseconds(len(bodies), store)
+        [miss] = microseconds_each(len(bodies), store, rounds=1)
         random.Random(1).shuffle(requests)
         # The S3 server takes 40 ms to send a page, as it holds back its last packet.
         sample = requests[:100] if location.startswith("s3:") else requests
         read = lambda: sum(len(door.lookup(request).body) for request in sample)  # noqa: E731
-        return min(microseconds(len(sample), read) for _ in range(2)), miss
+        return microseconds_each(len(sample), read, rounds=2)[0], miss
 
 
 def as_files(folder: Path, bodies: list[bytes]) -> Costs:
     """The floor: no key, headers, checksum or compression."""
     folder.mkdir()
     paths = [folder / str(number) for number in range(len(bodies))]
-    miss = microseconds(len(bodies), lambda: list(map(Path.write_bytes, paths, bodies)))
+    [miss] = microseconds_each(len(bodies), lambda: list(map(Path.write_bytes, paths, bodies)), rounds=1)
     random.Random(1).shuffle(paths)
     read = lambda: sum(len(path.read_bytes()) for path in paths)  # noqa: E731
-    return min(microseconds(len(bodies), read) for _ in range(3)), miss
+    return microseconds_each(len(bodies), read, rounds=3)[0], miss
 
 
 def rows_of(workload: Workload) -> Iterator[tuple[str, list[Costs]]]:

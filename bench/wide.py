@@ -3,27 +3,22 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import curl_cffi
 import requests_cache
 
 import crawlcache
 
-from .clients import Row, client_rows, microseconds_each, storage_rows
+from .clients import Row, client_rows, getting, microseconds_each, storage_rows
 from .crawl import COMPRESSION, SITEONE, cold_and_warm
 from .measure import CRAWLCACHE, beside, cost_of, print_table
 from .proxy import WRK_SCRIPT, crawlcache_proxy, nginx_cache, warm_hits
 from .workloads import WORKLOADS, Workload
 
 THREADS = 16
-
-
-def getting(session: Any, urls: Sequence[str]) -> Callable[[], object]:
-    return lambda: sum(len(session.get(url).content) for url in urls)
 
 
 def threads_row(urls: Sequence[str], scratch: Path, origin: str) -> Row:
