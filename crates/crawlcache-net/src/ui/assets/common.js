@@ -58,6 +58,8 @@ export function removal({ kind = "danger", label, question, detail, path, values
     dialog.returnValue = "no";
     dialog.onclose = () => {
       if (dialog.returnValue !== "yes") return;
+      // The event is queued, so that of a cancelled question may arrive only after this answer.
+      dialog.onclose = null;
       toast("Removing…");
       api(path, values, { method: "DELETE" }).then(() => (toast("Removed."), done()), (error) => toast(error.message));
     };
