@@ -27,6 +27,6 @@ python_environment() {
 }
 
 if ! command -v cargo >/dev/null; then
-    echo "Rust 1.95 or later is needed: see https://rustup.rs" >&2
+    echo "Rust 1.100 or later is needed: see https://rustup.rs" >&2
     exit 1
 fi

@@ -106,7 +106,7 @@ impl Teacher {
         }
         let spend = |calls| (calls < self.budget).then_some(calls + 1);
         let spent = |_| ExtractError::NoSelectors(self.spent());
-        self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).map_err(spent)?;
+        self.calls.try_update(Ordering::Relaxed, Ordering::Relaxed, spend).map_err(spent)?;
         engine.count("llm", "calls", 1);
         let reply = self.synthesizer.records(&Question::new(
             extractor.cache.stored_url(page.url()),

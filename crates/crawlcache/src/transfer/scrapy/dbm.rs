@@ -178,7 +178,9 @@ impl Database {
                 if offset < end_of_last { Err(malformed()) } else { read_at(&self.file, offset, size) };
             let added = bucket.and_then(|bucket| {
                 end_of_last = offset + size;
-                for slot in bucket.get(FIRST_SLOT..).unwrap_or_default().chunks_exact(SLOT_SIZE).take(slots) {
+                for slot in
+                    bucket.get(FIRST_SLOT..).unwrap_or_default().as_chunks::<SLOT_SIZE>().0.iter().take(slots)
+                {
                     let (offset, length) = (number::<8>(slot, 8)?, number::<4>(slot, 16)?);
                     let value = Place::Bytes {
                         offset: offset.saturating_add(length),
