@@ -26,6 +26,8 @@ python_environment() {
     "$folder/bin/python" -m pip install --quiet "$@"
 }
 
+conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
+
 if ! command -v cargo >/dev/null; then
     echo "Rust 1.100 or later is needed: see https://rustup.rs" >&2
     exit 1

@@ -72,7 +72,7 @@ fn announce(
 export http_proxy={url} https_proxy={url}
 # curl, Python and Go:
 export CURL_CA_BUNDLE={bundle} REQUESTS_CA_BUNDLE={bundle} SSL_CERT_FILE={bundle}
-# Node (its own fetch reads the proxy variables from version 22.21):
+# Node.js 26:
 export NODE_EXTRA_CA_CERTS={certificate} NODE_USE_ENV_PROXY=1
 # Chromium:
 chromium --proxy-server='http://{address}' --user-data-dir=\"$(mktemp -d)\" --ignore-certificate-errors-spki-list={key}"
