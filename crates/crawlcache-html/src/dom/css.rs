@@ -96,7 +96,7 @@ impl Css {
             );
             context.scope_element = scope.is_element().then(|| scope.opaque());
             context.extra_data = std::mem::take(&mut memory);
-            let found = candidates.find(|node| matches_selector_list(&self.list, node, &mut context));
+            let found = candidates.find(|node| matches_selector_list(&self.list, *node, &mut context));
             memory = context.extra_data;
             found
         })

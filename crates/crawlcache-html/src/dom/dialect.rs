@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cssparser::{CowRcStr, ParseError, ToCss};
+use cssparser::{ParseError, ToCss};
 use rustc_hash::FxHashMap;
 use selectors::attr::{AttrSelectorOperation, CaseSensitivity, NamespaceConstraint};
 use selectors::context::MatchingContext;
@@ -120,11 +120,11 @@ impl<'i> selectors::Parser<'i> for Html {
 
     fn parse_non_ts_functional_pseudo_class(
         &self,
-        name: CowRcStr<'i>,
+        name: &str,
         parser: &mut cssparser::Parser<'i>,
         _: bool,
     ) -> Result<PseudoClass, ParseError<Self::Error>> {
-        match &*name {
+        match name {
             "contains" => Ok(PseudoClass::Contains(parser.expect_ident_or_string()?.to_string())),
             "text-is" => Ok(PseudoClass::Is(tidy(parser.expect_ident_or_string()?))),
             "under" => Ok(PseudoClass::Under(tidy(parser.expect_ident_or_string()?))),
@@ -198,7 +198,7 @@ impl Element for Node<'_> {
                 let key = |node: Self| (std::ptr::from_ref(list).addr(), node.id);
                 let answer = |node: Self| {
                     let known = context.extra_data.get(&key(node)).copied();
-                    known.or_else(|| matches_selector_list(list, &node, context).then_some(true))
+                    known.or_else(|| matches_selector_list(list, node, context).then_some(true))
                 };
                 let answer = [*self].into_iter().chain(self.elements_before()).find_map(answer) == Some(true);
                 context.extra_data.insert(key(*self), answer);
