@@ -164,7 +164,7 @@ impl Head {
 
     /// Whether the copy that a conditional request names is this one (RFC 9110 §13.2.2).
     pub fn is_copy_of(&self, request: &Request) -> bool {
-        let weak = |tag: &[u8]| tag.strip_prefix(b"W/").unwrap_or(tag).to_vec();
+        let weak = |tag: &[u8]| tag.trim_prefix(b"W/").to_vec();
         if self.status != 200 || !request.is_conditional() {
             false
         } else if request.headers.get("if-none-match").is_some() {

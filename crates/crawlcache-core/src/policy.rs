@@ -35,7 +35,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             mode: Mode::default(),
-            ttl: Ttl::For(Duration::from_secs(24 * 60 * 60)),
+            ttl: Ttl::For(Duration::from_hours(24)),
             rules: Vec::new(),
             methods: vec!["GET".into(), "HEAD".into()],
             max_body: 256 << 20,

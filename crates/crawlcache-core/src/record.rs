@@ -16,7 +16,7 @@ const VERSION: u8 = 1;
 /// Its note of links can be three times as long as the page.
 const LARGEST_RECORD: u64 = 1 << 30;
 /// How far ahead another machine's clock may be.
-const CLOCK_SLACK: Duration = Duration::from_secs(300);
+const CLOCK_SLACK: Duration = Duration::from_mins(5);
 
 /// Text that most records hold. It is part of the format: changing it needs a new `VERSION`.
 const COMMON_TEXT: &[u8] = b"\n\

@@ -44,5 +44,5 @@ pub fn show_duration(duration: Duration) -> String {
 
 /// A time in UTC, such as `2027-01-04T09:30:00Z`.
 pub fn show_time(time: SystemTime) -> String {
-    jiff::Timestamp::try_from(time).map(|time| format!("{time:.0}")).unwrap_or_default()
+    jiff::Timestamp::try_from(time).map_or_default(|time| format!("{time:.0}"))
 }

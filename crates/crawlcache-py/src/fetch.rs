@@ -37,7 +37,7 @@ impl Fetch {
             let address = fetch.address();
             (fetch.outcome().name(), fetch.reason().name(), 0.0, address.key.to_string(), address.url.clone())
         });
-        let amendments = fetch.as_ref().map(|fetch| fetch.amendments()).unwrap_or_default();
+        let amendments = fetch.as_ref().map_or_default(|fetch| fetch.amendments());
         let download = Mutex::new(fetch.map(|fetch| Download { fetch, head: None, body: Vec::new() }));
         Self { cache, info, looked_up_on: thread::current().id(), amendments, download }
     }

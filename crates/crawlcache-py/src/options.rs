@@ -30,7 +30,7 @@ impl<'py> Given<'py> {
     }
 
     pub(crate) fn take<T: FromPyObjectOwned<'py>>(&self, kind: &str) -> PyResult<T> {
-        let shown = || self.value.repr().map(|text| text.to_string()).unwrap_or_default();
+        let shown = || self.value.repr().map_or_default(|text| text.to_string());
         self.value.extract().map_err(|_| wrong(&self.name, format!("it must be {kind}, not {}", shown())))
     }
 

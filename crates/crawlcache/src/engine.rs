@@ -15,7 +15,7 @@ use crate::store::{Read, Store};
 use crate::writer::Queue;
 use crate::{Error, Location, Settings, is_due};
 
-const WARNING_INTERVAL: Duration = Duration::from_secs(3600);
+const WARNING_INTERVAL: Duration = Duration::from_hours(1);
 
 pub(crate) struct Engine {
     pub(crate) location: Location,

@@ -187,8 +187,7 @@ impl<T: Clone + Send + Sync + 'static> TypedValueParser for Checked<T> {
 
     fn parse_ref(&self, _: &clap::Command, arg: Option<&clap::Arg>, value: &OsStr) -> Result<T, clap::Error> {
         self.0(&value.to_string_lossy()).map_err(|error| {
-            let flag =
-                arg.and_then(clap::Arg::get_long).map(|long| format!("--{long}: ")).unwrap_or_default();
+            let flag = arg.and_then(clap::Arg::get_long).map_or_default(|long| format!("--{long}: "));
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{flag}{error}\n"))
         })
     }

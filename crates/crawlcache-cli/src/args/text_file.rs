@@ -26,8 +26,5 @@ pub(super) fn read_lines(path: &Path, kind: &'static str) -> Result<Vec<(usize, 
 
 /// Takes off one pair of quotes round a value.
 pub(super) fn unquote(value: &str) -> &str {
-    ['"', '\'', '`']
-        .iter()
-        .find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote))
-        .unwrap_or(value)
+    ['"', '\'', '`'].iter().find_map(|quote| value.strip_circumfix(*quote, *quote)).unwrap_or(value)
 }

@@ -41,7 +41,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
 
     let counts = cache.counts();
     let text = summary(&report, &counts);
-    let json = json.map(|json| json.finish(&report, &counts)).unwrap_or_default();
+    let json = json.map_or_default(|json| json.finish(&report, &counts));
     files.write(&json, &text)?;
     if common.wants_json() {
         text.lines().for_each(terminal::say);

@@ -75,7 +75,7 @@ pub struct Cookie {
 impl Cookie {
     pub(super) fn new(site: &str, (name, value): cookies::Cookie<'_>) -> Self {
         // Some jars add quotes, and some take them off.
-        let value = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);
+        let value = value.strip_circumfix(b"\"", b"\"").unwrap_or(value);
         Self {
             id: Digest::of_fields([site.as_bytes(), name, value]),
             name: String::from_utf8_lossy(name).into_owned(),

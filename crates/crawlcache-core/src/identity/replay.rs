@@ -165,7 +165,7 @@ impl Exchange<'_> {
         let set = self.new_cookies(&record.head);
         // Its form token is good for one session only, and that must be this client's alone.
         let mut is_form_of_another = || {
-            let made_for = record.notes.get(SESSIONS).map(|ids| &ids[..]).unwrap_or_default();
+            let made_for = record.notes.get(SESSIONS).map_or_default(|ids| &ids[..]);
             let carried = self.sessions();
             let is_foreign = !claimed.is_empty()
                 || self.has_common_jar()

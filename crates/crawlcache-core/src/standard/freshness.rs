@@ -6,7 +6,7 @@ use super::directives::{self, Directives};
 use super::{CACHEABLE_BY_DEFAULT, Standard};
 use crate::{Head, Headers, Record, Request, Ttl};
 
-const LONGEST_HEURISTIC: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_HEURISTIC: Duration = Duration::from_hours(24);
 
 /// A date header. Its letters count in any case (§4.2).
 pub(crate) fn date(headers: &Headers, name: &str) -> Option<SystemTime> {

@@ -18,7 +18,7 @@ use crate::Error;
 /// The parsers of CSS and XPath recurse, so a selector's size is what bounds their stack.
 pub(super) fn check_size(selector: &str) -> Result<(), Error> {
     let is_small = selector.len() <= 2000 && selector.matches(['(', '[', '~']).count() <= 64;
-    is_small.then_some(()).ok_or_else(|| Error::selector(selector, "it is over 2000 bytes or 64 brackets"))
+    is_small.ok_or_else(|| Error::selector(selector, "it is over 2000 bytes or 64 brackets"))
 }
 
 /// A CSS selector, or several with commas between.

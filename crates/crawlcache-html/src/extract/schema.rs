@@ -88,7 +88,7 @@ impl Field {
                 self.is_optional = true;
                 return inner(self, &rest.into());
             }
-            let item = name.strip_prefix("list[").and_then(|rest| rest.strip_suffix(']'));
+            let item = name.strip_circumfix("list[", ']');
             return match item.or(name.strip_suffix("[]")) {
                 Some(item) => list_of(self, &item.into()),
                 None => kind_named(&name).map(|kind| self.kind = kind),

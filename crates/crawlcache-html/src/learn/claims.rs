@@ -73,7 +73,7 @@ impl Example<'_> {
         // Metadata that no reader sees is often out of date, or in other terms.
         let is_shown = |claim: &Claim<'_>| {
             let value = field.kind.read(claim.text, None, self.page).ok().flatten();
-            let spots = value.map(|value| self.sources.locate(field.kind, value).1).unwrap_or_default();
+            let spots = value.map_or_default(|value| self.sources.locate(field.kind, value).1);
             let mut sources = self.innermost(&spots).map(|spot| &self.sources.all[spot.source]);
             sources.any(|source| source.via == Via::Text && is_in_force(source.node))
         };

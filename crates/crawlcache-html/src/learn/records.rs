@@ -116,7 +116,7 @@ impl<'p> Example<'p> {
         let judge = |path: &Path| {
             let selector: Selector = path.text.parse().ok()?;
             let selected = selector.elements(self.page.whole(), usize::MAX);
-            let is_nested = selected.windows(2).any(|pair| pair[0].contains(pair[1]));
+            let is_nested = selected.array_windows().any(|[one, next]| one.contains(*next));
             if is_nested || selected.len() < 2 || !elements.iter().all(|element| selected.contains(element)) {
                 return None;
             }

@@ -23,7 +23,7 @@ impl Subject {
     /// Whether a word is common in labels, or is in the schema.
     pub(super) fn knows(&self, word: &str) -> bool {
         let word = word.to_lowercase();
-        let stem = word.strip_suffix('s').unwrap_or(&word);
+        let stem = word.trim_suffix('s');
         let is_close = |known: &String| {
             known == stem
                 || (stem.len() > 3 && known.contains(stem))

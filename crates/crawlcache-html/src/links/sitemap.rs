@@ -26,7 +26,7 @@ pub(super) fn collect(text: &str, links: &mut Collector) {
                         continue;
                     };
                     let raw = text.get(span.start as usize..span.end as usize).unwrap_or_default().trim();
-                    match raw.strip_prefix("<![CDATA[").and_then(|inner| inner.strip_suffix("]]>")) {
+                    match raw.strip_circumfix("<![CDATA[", "]]>") {
                         Some(literal) => links.add(kind, literal),
                         None => links.add(kind, &unescape(raw).unwrap_or(raw.into())),
                     }

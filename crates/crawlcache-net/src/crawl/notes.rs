@@ -50,8 +50,7 @@ impl Crawler<'_> {
             true => self.fetcher.with_cache(&request, |cache, it| Some(cache.stored(it)?.body)).await,
             false => Some(fetched.body.clone()),
         };
-        let notes =
-            body.map(|body| self.notes(&task.url, task.kind, &fetched.head, &body)).unwrap_or_default();
+        let notes = body.map_or_default(|body| self.notes(&task.url, task.kind, &fetched.head, &body));
         for (name, note) in notes.iter() {
             let (digest, name, note) = (fetched.digest, name.to_owned(), note.clone());
             fetched.notes.set(&name, note.clone());

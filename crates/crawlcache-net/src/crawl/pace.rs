@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 /// Timers are no finer than this, so shorter waits add up until they are worth a sleep.
 const TIMER_STEP: Duration = Duration::from_millis(1);
 /// A site that asks for a longer pause is left alone for the rest of the crawl.
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 /// So is one that refuses after this many pauses in a row.
 const MOST_PAUSES: u32 = 7;
 const FIRST_PENALTY: Duration = Duration::from_millis(100);

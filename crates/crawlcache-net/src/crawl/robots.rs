@@ -10,7 +10,7 @@ use crate::{FetchError, Fetched};
 const AGENT: &str = "crawlcache";
 const MOST_REDIRECTS: usize = 5;
 /// Keeps a nonsensical delay within what timers can hold.
-const LONGEST_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_DELAY: Duration = Duration::from_hours(24);
 
 pub(super) enum Rules {
     /// There is no file, or it is ignored.
@@ -53,6 +53,6 @@ impl Rules {
     }
 
     pub(super) fn sitemaps(&self) -> Vec<Url> {
-        self.known().map(|robots| robots.sitemaps().to_vec()).unwrap_or_default()
+        self.known().map_or_default(|robots| robots.sitemaps().to_vec())
     }
 }

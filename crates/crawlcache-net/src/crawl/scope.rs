@@ -88,7 +88,7 @@ fn is_asset(kind: LinkKind) -> bool {
 /// Host and port. HTTP and HTTPS are one site, and so are `www.` and the bare name.
 pub(super) fn site_of(url: &Url) -> &str {
     let site = &url[url::Position::BeforeHost..url::Position::AfterPort];
-    site.strip_prefix("www.").unwrap_or(site)
+    site.trim_prefix("www.")
 }
 
 /// Parses a regular expression, bare or between `/`, `#`, `~` or `%` with flags after it.

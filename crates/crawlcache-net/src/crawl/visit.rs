@@ -55,7 +55,7 @@ impl<'a> Crawler<'a> {
     }
 
     pub(super) fn sitemaps(&self, url: &Url) -> Vec<Url> {
-        self.host(url).robots.get().map(Rules::sitemaps).unwrap_or_default()
+        self.host(url).robots.get().map_or_default(Rules::sitemaps)
     }
 
     // The slow paths are boxed, since thousands of these futures wait at once.
@@ -93,7 +93,7 @@ impl<'a> Crawler<'a> {
                         Box::pin(self.rendered_links(renderer, &task.url, turn, &mut failure, &mut seen))
                             .await
                     }
-                    (None, note) => note.map(|note| Links::from_stored(note)).unwrap_or_default(),
+                    (None, note) => note.map_or_default(|note| Links::from_stored(note)),
                 };
                 let Fetched { head, size, outcome, elapsed, .. } = fetched;
                 (Ok(Answer { head, size, seen, outcome, elapsed }), failure, links)
@@ -159,7 +159,7 @@ impl<'a> Crawler<'a> {
     async fn turn_to_render(&self, host: &Host, document: Outcome) -> impl Sized {
         let worker = self.workers.acquire().await;
         if document == Outcome::Hit && self.fetcher.cache().settings().policy.mode != Mode::Offline {
-            let delay = host.robots.get().map(Rules::delay).unwrap_or_default();
+            let delay = host.robots.get().map_or_default(Rules::delay);
             host.throttle
                 .gate
                 .pass(delay, async || self.rate.pass(self.plan.interval, async || ()).await)
@@ -169,7 +169,7 @@ impl<'a> Crawler<'a> {
     }
 
     async fn fetch_politely(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
-        let delay = host.robots.get().map(Rules::delay).unwrap_or_default();
+        let delay = host.robots.get().map_or_default(Rules::delay);
         if delay >= Duration::from_secs(5) && !host.has_been_asked.replace(true) {
             self.notice(
                 url,

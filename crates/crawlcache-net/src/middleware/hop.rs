@@ -92,7 +92,7 @@ fn replay(hit: Hit, url: Url) -> Response {
 /// reqwest takes a response's URL from an extension that only a builder can make.
 fn at(url: Url, mut response: http::Response<Body>) -> Response {
     let mut builder = http::Response::builder().url(url);
-    response.extensions_mut().extend(builder.extensions_mut().map(std::mem::take).unwrap_or_default());
+    response.extensions_mut().extend(builder.extensions_mut().map_or_default(std::mem::take));
     response.into()
 }
 

@@ -21,7 +21,7 @@ use url::Url;
 use super::tls::bare_host;
 use crate::transport::crypto_provider;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
 const REMEMBERED_HOSTS: usize = 2048;
 
 /// A certificate authority, kept in a folder.

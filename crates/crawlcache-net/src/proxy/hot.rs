@@ -126,7 +126,7 @@ impl Hot {
         };
         let sent =
             if has_body(&incoming.request.method, &hit.entry.record.head) { hit.entry.body.len() } else { 0 };
-        hit.entry.body = bytes.as_ref().map(|bytes| bytes.slice(bytes.len() - sent..)).unwrap_or_default();
+        hit.entry.body = bytes.as_ref().map_or_default(|bytes| bytes.slice(bytes.len() - sent..));
         self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, is_gzipped, since, uses: uses.into() }));
         parts
     }

@@ -28,10 +28,7 @@ pub(super) fn forwarded(reason: Reason, status: Option<u16>) -> String {
         Reason::Expired => "stale",
         _ => "bypass",
     };
-    format!(
-        "crawlcache; fwd={why}{}",
-        status.map(|status| format!("; fwd-status={status}")).unwrap_or_default()
-    )
+    format!("crawlcache; fwd={why}{}", status.map_or_default(|status| format!("; fwd-status={status}")))
 }
 
 /// Makes a head from the origin or the cache fit for this client.

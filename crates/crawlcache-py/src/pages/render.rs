@@ -167,7 +167,7 @@ impl Render {
             html: html.to_string_lossy().into_owned().into(),
             replies: recording.replies(),
             screenshot: screenshot.map(Bytes::copy_from_slice),
-            extra: extra.map(Bytes::copy_from_slice).unwrap_or_default(),
+            extra: extra.map_or_default(Bytes::copy_from_slice),
         };
         if !is_blank && render.has_unnamed_user(&recording) {
             recording

@@ -110,7 +110,7 @@ impl Writer<'_, '_> {
 
     /// `None` if it is to stay as it is.
     fn scalar(&mut self, raw: &str) -> Option<String> {
-        if let Some(inside) = raw.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        if let Some(inside) = raw.strip_circumfix('"', '"') {
             let text: Cow<'_, str> = if inside.contains('\\') {
                 serde_json::from_str::<String>(raw).ok()?.into()
             } else {

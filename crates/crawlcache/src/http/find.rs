@@ -104,7 +104,7 @@ impl Engine {
             stored = read(&address).filter(|entry| variance(entry) == entry.record.variance);
             decision = decide(&address, &stored);
         }
-        let replay = stored.as_ref().map(|entry| self.replay(exchange, entry)).unwrap_or_default();
+        let replay = stored.as_ref().map_or_default(|entry| self.replay(exchange, entry));
         let is_login = replay.needs_origin || (policy.fetches_logins() && exchange.has_password());
         if is_login && decision.action != Action::Pass {
             decision = Decision { action: Action::Fetch, reason: Reason::Login };

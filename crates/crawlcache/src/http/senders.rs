@@ -92,7 +92,7 @@ impl Engine {
     }
 
     pub(super) fn note_sender(&self, request: &Request, notes: &mut Notes) {
-        notes.set(SENT_BY, self.sender_of(request).map(|sender| sender.0.to_vec()).unwrap_or_default());
+        notes.set(SENT_BY, self.sender_of(request).map_or_default(|sender| sender.0.to_vec()));
     }
 
     fn sender_of(&self, request: &Request) -> Option<Digest> {

@@ -59,8 +59,8 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let age = self.stored.as_ref().map(|(_, age)| show_duration(*age)).unwrap_or_default();
-        let ttl = self.ttl.map(|ttl| ttl.to_string()).unwrap_or_default();
+        let age = self.stored.as_ref().map_or_default(|(_, age)| show_duration(*age));
+        let ttl = self.ttl.map_or_default(|ttl| ttl.to_string());
         let why = match self.decision.reason {
             Reason::Fresh => format!("the stored copy is {age} old, within the TTL ({ttl})"),
             Reason::Expired => format!("the stored copy is {age} old, past the TTL ({ttl})"),

@@ -11,7 +11,7 @@ use crawlcache_core::{Digest, Invalid, units};
 use url::Url;
 
 const STATE_HOME: &str = "XDG_STATE_HOME";
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Service {

@@ -20,7 +20,7 @@ use crate::writer::Job;
 use crate::{Cache, Error, Location, Lookup, Settings, lock};
 
 /// How far ahead the clock of the machine that made a source may have been.
-const CLOCK_SLACK: Duration = Duration::from_secs(300);
+const CLOCK_SLACK: Duration = Duration::from_mins(5);
 /// A redirect is taken back, if at all, before this many more have been stored.
 const UNSETTLED_REDIRECTS: usize = 10_000;
 /// Cookies are compared with each other, so many more would take minutes.

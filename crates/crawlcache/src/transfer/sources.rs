@@ -121,7 +121,7 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<Source>) {
 
 fn format_by_name(path: &Path) -> Option<Format> {
     let name = name_of(path).to_ascii_lowercase();
-    match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
+    match name.trim_suffix(".gz").rsplit_once('.')?.1 {
         "warc" => Some(Format::Warc),
         "har" => Some(Format::Har),
         "jsonl" | "ndjson" => Some(Format::JsonLines),

@@ -14,7 +14,7 @@ use crate::{Counts, lock};
 
 const PREFIX: &str = "counts-";
 /// Services that cannot add also charge for each write.
-const SAVE_INTERVAL: Duration = Duration::from_secs(300);
+const SAVE_INTERVAL: Duration = Duration::from_mins(5);
 const MOST_UNFOLDED: usize = 16;
 
 pub(super) struct Tally {

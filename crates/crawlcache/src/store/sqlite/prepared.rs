@@ -93,7 +93,7 @@ mod tests {
     /// The family then counts as busy, however slow the machine.
     fn ask(prepared: &Prepared, family: i64, dictionary: i64) -> Option<Arc<Encoder>> {
         let encoder = prepared.encoder(family, dictionary, &vec![0; Effort::Balanced.dictionary_size()])?;
-        set_used(prepared, family, Instant::now() + Duration::from_secs(3600));
+        set_used(prepared, family, Instant::now() + Duration::from_hours(1));
         Some(encoder)
     }
 

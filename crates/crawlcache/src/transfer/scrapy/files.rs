@@ -124,7 +124,7 @@ impl<'a> Entry<'a> {
 
 /// Python's `repr` of a dictionary of numbers and printable strings.
 fn parse_dict(text: &str) -> Option<HashMap<String, String>> {
-    let mut rest = text.strip_prefix('{')?.strip_suffix('}')?;
+    let mut rest = text.strip_circumfix('{', '}')?;
     let mut fields = HashMap::new();
     while !rest.is_empty() {
         let (name, after) = parse_literal(rest)?;
