@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod terminal;
+mod ui;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
 use crawlcache::changes::{Changes, View};
+use crawlcache_client::{Device, Fetcher, Profile, Transport};
 use crawlcache_core::parse_url;
-use crawlcache_net::crawl::{Plan, changes_since, crawl, parse_filter, parse_rate, refreshing};
-use crawlcache_net::{Device, Fetcher, Profile, Transport};
+use crawlcache_crawl::{Plan, changes_since, crawl, parse_filter, parse_rate, refreshing};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 

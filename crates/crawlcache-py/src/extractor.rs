@@ -35,13 +35,14 @@ pub(crate) fn page_url(url: &str) -> PyResult<Url> {
 }
 
 #[pyclass(frozen, module = "crawlcache._native")]
-pub(crate) struct Llm(crawlcache_net::Llm);
+pub(crate) struct Llm(crawlcache_client::Llm);
 
 #[pymethods]
 impl Llm {
     #[new]
     fn new(url: &str, model: &str, api_key: Option<String>, options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let mut llm = crawlcache_net::Llm::new(url, model, api_key).map_err(|error| wrong("llm", error))?;
+        let mut llm =
+            crawlcache_client::Llm::new(url, model, api_key).map_err(|error| wrong("llm", error))?;
         for option in given(options) {
             match option.name.as_str() {
                 "timeout" => llm.timeout = option.duration()?,

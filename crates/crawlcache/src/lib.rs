@@ -2,7 +2,7 @@
 //!
 //! [`Cache`] does no networking of its own, so it fits under any HTTP client. Ask it about a
 //! request; it answers with the stored reply, or with a [`Fetch`] to which you report what the
-//! origin said. `crawlcache-net` has a client and a crawler that do this for you.
+//! origin said. `crawlcache-client` has a client that does this for you.
 //!
 //! ```
 //! use crawlcache::{Cache, Head, Headers, Lookup, Reply, Request, Settings};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use crawlcache::{Invalid, Settings, Ttl};
-use crawlcache_net::render::{Options, Wait};
+use crawlcache_crawl::render::{Options, Wait};
 use url::Url;
 
 use super::request::parse_timeout;

@@ -7,8 +7,8 @@ use clap::Args;
 use crawlcache::{Invalid, UrlPattern};
 use crawlcache_core::parse_url;
 use crawlcache_core::units::parse_size;
+use crawlcache_crawl::{Plan, Scope, parse_filter, parse_rate};
 use crawlcache_html::LinkKind;
-use crawlcache_net::crawl::{Plan, Scope, parse_filter, parse_rate};
 use url::Url;
 
 use super::text_file::{read_lines, unquote};

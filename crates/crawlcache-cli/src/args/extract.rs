@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use crawlcache::selectors::{Limits, Options};
 use crawlcache::{Invalid, Ttl, UrlPattern};
+use crawlcache_client::Llm;
 use crawlcache_core::units::{parse_duration, parse_size};
-use crawlcache_net::Llm;
 use url::Url;
 
 use super::{OptionalBrowserArgs, RequestArgs, StorageArgs, checked};

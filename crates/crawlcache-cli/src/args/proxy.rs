@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 use crawlcache::{Invalid, Settings};
-use crawlcache_net::Transport;
-use crawlcache_net::proxy::Options;
+use crawlcache_client::Transport;
+use crawlcache_proxy::Options;
 
 use super::cache::MethodArgs;
 use super::request::TransportArgs;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 use crawlcache::{Invalid, Request, Settings};
+use crawlcache_client::{Device, Profile, Resolve, Transport};
 use crawlcache_core::units::parse_duration;
-use crawlcache_net::{Device, Profile, Resolve, Transport};
 use url::Url;
 
 use super::cache::MethodArgs;

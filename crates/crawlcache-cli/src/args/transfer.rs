@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use crawlcache::transfer::{Archive, Identity, ImportOptions};
 use crawlcache::{Invalid, KeyRules, Policy, Settings};
+use crawlcache_client::parse_header_lines;
 use crawlcache_core::units::parse_size;
-use crawlcache_net::parse_header_lines;
 
 use super::{FilterArgs, KeyArgs, StorageArgs, checked};
 

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use crawlcache::changes::{Changes, Kind, Mark};
 use crawlcache::{Invalid, Settings};
+use crawlcache_client::{Fetcher, Transport};
 use crawlcache_core::units::show_time;
-use crawlcache_net::crawl::{changes_since, refreshing};
-use crawlcache_net::{Fetcher, Transport};
+use crawlcache_crawl::{changes_since, refreshing};
 
 use super::crawl::{OutputFiles, crawl_showing_progress, summary};
 use crate::args::{ChangesArgs, Common, DiffArgs};

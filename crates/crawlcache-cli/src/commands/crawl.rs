@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use crawlcache::{Cache, Counts, Invalid, Outcome};
+use crawlcache_client::{Fetcher, Transport};
 use crawlcache_core::units::{show_duration, show_size};
-use crawlcache_net::crawl::{Event, Page, Plan, Report, Skip, crawl};
-use crawlcache_net::{Fetcher, Transport};
+use crawlcache_crawl::{Event, Page, Plan, Report, Skip, crawl};
 use indicatif::{ProgressBar, ProgressStyle};
 use url::Url;
 

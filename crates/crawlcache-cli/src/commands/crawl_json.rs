@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crawlcache::{Counts, Head, Outcome};
 use crawlcache_core::Media;
 use crawlcache_core::units::show_size;
-use crawlcache_net::crawl::{FailureKind, Page, Report};
+use crawlcache_crawl::{FailureKind, Page, Report};
 use serde_json::json;
 
 const HTML: u8 = 1;

@@ -2,9 +2,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use crawlcache::{Cache, Layer, Location, Settings};
+use crawlcache_client::{Device, Fetcher, Profile, Transport};
 use crawlcache_core::units::show_size;
-use crawlcache_net::crawl::Plan;
-use crawlcache_net::{Device, Fetcher, Profile, Transport};
+use crawlcache_crawl::Plan;
 use serde_json::json;
 
 use super::crawl::{crawl_showing_progress, summary};

@@ -3,10 +3,10 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, bail};
 use base64::Engine;
 use crawlcache::{Head, Outcome};
+use crawlcache_client::{FetchError, Fetched, Fetcher, Transport};
 use crawlcache_core::Media;
 use crawlcache_core::units::{show_duration, show_size};
 use crawlcache_html::decode_text;
-use crawlcache_net::{FetchError, Fetched, Fetcher, Transport};
 use serde_json::json;
 
 use crate::args::{Common, GetArgs};

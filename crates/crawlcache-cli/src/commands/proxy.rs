@@ -3,7 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::Context;
 use crawlcache_core::units::show_size;
-use crawlcache_net::proxy::{Authority, MOST_CONNECTIONS, Proxy};
+use crawlcache_proxy::{Authority, MOST_CONNECTIONS, Proxy};
 use serde_json::json;
 
 use super::server::run_until_stopped;

@@ -2,9 +2,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
 use crawlcache::Outcome;
+use crawlcache_client::{Fetcher, Transport};
 use crawlcache_core::units::show_duration;
-use crawlcache_net::render::{RenderError, Rendered, Renderer};
-use crawlcache_net::{Fetcher, Transport};
+use crawlcache_crawl::render::{RenderError, Rendered, Renderer};
 use serde_json::{Value, json};
 
 use crate::args::{Common, RenderArgs};

@@ -1,8 +1,8 @@
 use std::io::Write;
 
+use crate::ui::{Secret, serve};
 use anyhow::Context;
 use crawlcache::{Invalid, Settings};
-use crawlcache_net::ui::{Secret, serve};
 use serde_json::json;
 use tokio::net::TcpListener;
 

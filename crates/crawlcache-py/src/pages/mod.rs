@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crawlcache::pages::{PageLookup, PageRequest, Sent};
 use crawlcache::{Filter, Layer, Request, UrlPattern};
-use crawlcache_net::render::note_browser_defaults;
+use crawlcache_crawl::render::note_browser_defaults;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyList;

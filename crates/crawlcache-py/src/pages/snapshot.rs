@@ -1,7 +1,7 @@
 //! A rendered page.
 
 use crawlcache::{Outcome, Refusal};
-use crawlcache_net::render::Rendered;
+use crawlcache_crawl::render::Rendered;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 use crawlcache::pages::Snapshot;
 use crawlcache::{Cache, Filter, Head, Invalid, Key, Layer, Record, UrlPattern};
+use crawlcache_client::{Fetcher, Profile, Transport};
 use crawlcache_core::{Media, parse_url};
+use crawlcache_crawl::render::{self, Renderer};
 use crawlcache_html::decode_text;
-use crawlcache_net::render::{self, Renderer};
-use crawlcache_net::{Fetcher, Profile, Transport};
 use tokio::sync::Semaphore;
 use url::Url;
 

@@ -1,0 +1,37 @@
+//! Fetching through a [`crawlcache::Cache`], on tokio.
+//!
+//! ```no_run
+//! use crawlcache::{Cache, Request, Settings};
+//! use crawlcache_client::{Fetcher, Transport};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let cache = Cache::open(&"tmp/http-client-cache".parse()?, Settings::default())?;
+//! let fetcher = Fetcher::new(cache, Transport::default());
+//! let page = fetcher.fetch(&Request::get("https://example.com/")?).await?;
+//! println!("{}: {} bytes ({})", page.head.status, page.body.len(), page.outcome);
+//! # Ok(())
+//! # }
+//! ```
+
+mod async_cache;
+mod fetch;
+mod llm;
+#[cfg(feature = "middleware")]
+pub mod middleware;
+mod names;
+mod oversize;
+mod profile;
+mod recording;
+mod transport;
+
+pub use async_cache::AsyncCache;
+pub use fetch::{FetchError, Fetched, Fetcher};
+pub use llm::Llm;
+pub use oversize::Oversize;
+pub use profile::{Device, Profile, parse_header_lines, without_user};
+pub use recording::{Budget, Recording};
+pub use transport::{LONGEST_HEAD, MOST_HEADERS, Resolve, Transport, crypto_provider};
+
+#[cfg(all(doctest, feature = "middleware"))]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
