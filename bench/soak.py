@@ -91,7 +91,7 @@ def open_door(name: str, folder: str, proxy_port: int) -> Get:
 
 
 @dataclass
-class Errand:
+class Probe:
     """One request, which counts its outcome in `tally`: right, wrong or failed."""
 
     url: str
@@ -107,26 +107,26 @@ class Errand:
         print(f"{multiprocessing.current_process().name} failed: {error!r}")
 
 
-def errands(origin: str, tally: Any) -> Iterator[Errand]:
+def probes(origin: str, tally: Any) -> Iterator[Probe]:
     chance = random.Random()
     while True:
         # Most requests are for a few pages, as in a spider under development.
         number, user = chance.randrange(PAGES if chance.random() < 0.1 else 100), chance.choice(USERS)
         bodies = [page(number, version, user) for version in range(2)]
-        yield Errand(f"{origin}{number}.html", {"Authorization": user} if user else {}, bodies, tally)
+        yield Probe(f"{origin}{number}.html", {"Authorization": user} if user else {}, bodies, tally)
 
 
-def crawl_with_scrapy(folder: str, todo: Iterator[Errand]) -> None:
+def crawl_with_scrapy(folder: str, todo: Iterator[Probe]) -> None:
     os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
     import scrapy.crawler
 
     def request() -> scrapy.Request:
-        errand = next(todo)
+        probe = next(todo)
         return scrapy.Request(
-            errand.url,
-            lambda response: errand.answered(response.body) or request(),
-            errback=lambda failure: errand.failed(failure) or request(),
-            headers=errand.headers,
+            probe.url,
+            lambda response: probe.answered(response.body) or request(),
+            errback=lambda failure: probe.failed(failure) or request(),
+            headers=probe.headers,
             dont_filter=True,
         )
 
@@ -146,13 +146,13 @@ def crawl_with_scrapy(folder: str, todo: Iterator[Errand]) -> None:
 
 def work(door: str, folder: str, origin: str, proxy_port: int, tally: Any) -> None:
     if door == "scrapy":
-        return crawl_with_scrapy(folder, errands(origin, tally))
+        return crawl_with_scrapy(folder, probes(origin, tally))
     get = open_door(door, folder, proxy_port)
-    for errand in errands(origin, tally):
+    for probe in probes(origin, tally):
         try:
-            errand.answered(get(errand.url, errand.headers))
+            probe.answered(get(probe.url, probe.headers))
         except Exception as error:
-            errand.failed(error)
+            probe.failed(error)
 
 
 def run() -> None:

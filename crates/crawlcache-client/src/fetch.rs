@@ -206,7 +206,7 @@ impl Fetcher {
         let resolve = &self.transport.resolve;
         let index = resolve.iter().position(|each| each.applies_to(&request.url)).unwrap_or(resolve.len());
         let client = self.clients[index].get_or_init(|| {
-            self.transport.client(resolve.get(index), &self.names).map_err(|error| cause(&error))
+            self.transport.client_for(resolve.get(index), &self.names).map_err(|error| root_cause(&error))
         });
         let client = client.as_ref().map_err(|why| FetchError::Connect(why.clone()))?;
         let method = request
@@ -256,14 +256,14 @@ impl Fetcher {
     fn describe(&self, error: &reqwest::Error) -> FetchError {
         match error {
             _ if error.is_timeout() => FetchError::Timeout(self.transport.timeout),
-            _ if error.is_connect() => FetchError::Connect(cause(error)),
-            _ => FetchError::Broken(cause(error)),
+            _ if error.is_connect() => FetchError::Connect(root_cause(error)),
+            _ => FetchError::Broken(root_cause(error)),
         }
     }
 }
 
 /// The innermost error, which says what happened; the outermost would show the URL's secrets.
-fn cause(error: &reqwest::Error) -> String {
+pub fn root_cause(error: &reqwest::Error) -> String {
     let chain = std::iter::successors(std::error::Error::source(error), |error| error.source());
     chain.last().map_or_else(|| "the request failed".into(), ToString::to_string)
 }

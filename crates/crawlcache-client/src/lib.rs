@@ -15,7 +15,6 @@
 
 mod async_cache;
 mod fetch;
-mod llm;
 #[cfg(feature = "middleware")]
 pub mod middleware;
 mod names;
@@ -25,8 +24,7 @@ mod recording;
 mod transport;
 
 pub use async_cache::AsyncCache;
-pub use fetch::{FetchError, Fetched, Fetcher};
-pub use llm::Llm;
+pub use fetch::{FetchError, Fetched, Fetcher, root_cause};
 pub use oversize::Oversize;
 pub use profile::{Device, Profile, parse_header_lines, without_user};
 pub use recording::{Budget, Recording};

@@ -62,8 +62,13 @@ impl Transport {
         })
     }
 
+    /// A client with these settings but for `resolve`, and with no cache. It follows no redirects.
+    pub fn client(&self) -> reqwest::Result<reqwest::Client> {
+        self.client_for(None, &Names::default())
+    }
+
     /// A client, for everything or for the one host and port that `resolve` names.
-    pub(crate) fn client(
+    pub(crate) fn client_for(
         &self,
         resolve: Option<&Resolve>,
         names: &Names,

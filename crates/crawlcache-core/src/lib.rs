@@ -19,6 +19,7 @@ mod body_digest;
 mod challenge;
 pub mod codec;
 pub mod coding;
+mod content_digest;
 pub mod cookies;
 mod decision;
 mod digest;
@@ -34,11 +35,13 @@ mod policy;
 mod record;
 mod rule;
 pub mod secrets;
+pub mod snapshot;
 pub mod standard;
 pub mod units;
 
 pub use address::{Address, Key, KeyPart};
 pub use challenge::challenge_vendor;
+pub use content_digest::ContentDigest;
 pub use decision::{Action, Decision, Mode, Reason, Refusal, Role};
 pub use digest::Digest;
 pub use headers::Headers;
@@ -48,7 +51,7 @@ pub use media::{Media, MediaType};
 pub use message::{Body, Control, Head, Reply, Request, parse_url};
 pub use pattern::UrlPattern;
 pub use policy::Policy;
-pub use record::{Damage, Entry, Layer, Notes, Record};
+pub use record::{Damage, Entry, LINKS_NOTE, Layer, Notes, Record};
 pub use rule::{Rule, Ttl};
 
 /// Text that is not a valid value of its kind.

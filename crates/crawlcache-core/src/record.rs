@@ -72,6 +72,9 @@ crate::named_enum! {
     }
 }
 
+/// The note in which a crawler keeps the links of a page.
+pub const LINKS_NOTE: &str = "links";
+
 /// Named values that a door keeps with an entry, such as the links found in its body.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notes(Vec<(String, Bytes)>);
@@ -129,6 +132,13 @@ pub struct Record {
     pub notes: Notes,
 }
 
+impl Ttl {
+    /// Whether what was stored or confirmed at `since` is still fresh. Every layer's expiry is this.
+    pub fn lasts(self, since: SystemTime, now: SystemTime) -> bool {
+        self.covers(now.duration_since(since).unwrap_or_default())
+    }
+}
+
 impl Record {
     /// The time since the origin last sent or confirmed it.
     pub fn age(&self, now: SystemTime) -> Duration {
@@ -137,7 +147,7 @@ impl Record {
 
     /// Whether it is within `ttl`. One written by a clock that was far ahead is of unknown age.
     pub fn is_fresh(&self, ttl: Ttl, now: SystemTime) -> bool {
-        ttl.covers(self.age(now)) && (ttl == Ttl::Forever || !self.is_from_future(now))
+        ttl.lasts(self.checked_at, now) && (ttl == Ttl::Forever || !self.is_from_future(now))
     }
 
     pub(crate) fn is_from_future(&self, now: SystemTime) -> bool {

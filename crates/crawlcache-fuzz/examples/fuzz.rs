@@ -5,14 +5,14 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use crawlcache::transfer::{Identity, ImportOptions, Source};
 use crawlcache::{Cache, Location, Settings};
 use crawlcache_core::codec::Effort;
 use crawlcache_core::standard::cut_to_range;
 use crawlcache_core::{Entry, Head, Headers, Keyer, Layer, Mode, Policy, Reply, Request};
-use crawlcache_html::extract::{Page, Schema, SelectorSet};
-use crawlcache_html::learn::{Example, Trust};
+use crawlcache_extract::learn::{Example, Trust};
+use crawlcache_extract::{Page, Schema, SelectorSet};
 use crawlcache_html::{Limits, Links};
+use crawlcache_transfer::{Identity, ImportOptions, Source};
 use serde_json::json;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
@@ -103,6 +103,9 @@ fn import(input: &[u8]) {
     let mut settings = Settings::default();
     settings.policy.max_body = 1 << 20;
     let cache = Cache::open(&Location::Memory, settings).unwrap();
-    let _ = cache
-        .import(&sources, &ImportOptions { identity: Some(Identity::Anonymous), ..ImportOptions::default() });
+    let _ = crawlcache_transfer::import(
+        &cache,
+        &sources,
+        &ImportOptions { identity: Some(Identity::Anonymous), ..ImportOptions::default() },
+    );
 }

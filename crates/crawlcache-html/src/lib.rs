@@ -1,7 +1,7 @@
 //! Reads HTML, CSS and sitemaps for crawlcache. No I/O.
 //!
 //! [`Links`] are found without a tree. A [`Document`] is a tree, to search with [`Css`] and to read
-//! as text. [`learn`] finds the selectors that give a page's records, and [`extract`] applies them.
+//! as text.
 //!
 //! ```
 //! use crawlcache_html::{Css, Document, LinkKind, Links};
@@ -15,16 +15,17 @@
 //! ```
 
 mod dom;
-pub mod extract;
-pub mod learn;
 mod links;
 mod text;
 
-pub use dom::{Css, Document, Fact, Limits, Node, dom_skeleton_hash};
+pub use dom::{
+    Base, Css, Document, Fact, Limits, Lines, Node, Tag, XPath, dom_skeleton_hash, mask, quoted,
+    split_outside_brackets, tidy, unmasked,
+};
 pub use links::{LinkKind, Links};
 pub use text::{decode_text, encode_text};
 
-/// Why a page, selector, schema or example cannot be used.
+/// Why a page or a selector cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -42,15 +43,6 @@ pub enum Error {
         /// What is wrong with it.
         why: String,
     },
-    /// A schema does not parse.
-    #[error("invalid schema: {0}")]
-    Schema(String),
-    /// A selector set does not parse, or does not fit its schema.
-    #[error("invalid selector set: {0}")]
-    Set(String),
-    /// An example does not fit the schema or the page.
-    #[error("{0}")]
-    Example(String),
 }
 
 impl Error {

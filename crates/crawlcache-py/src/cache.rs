@@ -136,12 +136,12 @@ impl Cache {
 
     fn remove(&self, py: Python<'_>, filter: &Bound<'_, PyDict>) -> PyResult<u64> {
         let filter = options::filter(filter)?;
-        self.run(py, |cache| cache.remove(&filter))
+        self.run(py, |cache| cache.upkeep().remove(&filter))
     }
 
     fn clear(&self, py: Python<'_>, host: Option<&str>) -> PyResult<u64> {
         let host = host.map(UrlPattern::for_host).transpose().map_err(|error| wrong("host", error))?;
-        self.run(py, |cache| cache.clear(host.as_ref()))
+        self.run(py, |cache| cache.upkeep().clear(host.as_ref()))
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -179,14 +179,14 @@ impl Cache {
     }
 
     fn gc(&self, py: Python<'_>, expired: bool) -> PyResult<u64> {
-        self.run(py, |cache| cache.collect_garbage(expired))
+        self.run(py, |cache| cache.upkeep().collect_garbage(expired))
             .map(|done| done.damaged + done.expired + done.evicted)
     }
 
     /// `cutoff` is in seconds since the epoch.
     fn sweep(&self, py: Python<'_>, cutoff: f64, budget: usize) -> PyResult<u64> {
         let cutoff = UNIX_EPOCH + Duration::try_from_secs_f64(cutoff).unwrap_or_default();
-        self.run(py, |cache| cache.sweep(cutoff, budget))
+        self.run(py, |cache| cache.upkeep().sweep(cutoff, budget))
     }
 
     fn flush(&self, py: Python<'_>) {

@@ -3,9 +3,9 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
-use crawlcache::changes::{Changes, View};
 use crawlcache_client::{Device, Fetcher, Profile, Transport};
 use crawlcache_core::parse_url;
+use crawlcache_crawl::changes::{Changes, View, all_changes, check_view};
 use crawlcache_crawl::{Plan, changes_since, crawl, parse_filter, parse_rate, refreshing};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -79,10 +79,10 @@ pub(crate) fn changes(
     crawl: &Bound<'_, PyDict>,
 ) -> PyResult<String> {
     let view = self::view(view)?;
-    cache.run(py, |cache| cache.check_view(&view))?;
+    cache.run(py, |cache| check_view(cache, &view))?;
     let all = match (url, given(crawl).next()) {
         (None, Some(option)) => return Err(wrong(&option.name, "without a URL nothing is crawled")),
-        (None, None) => cache.run(py, |cache| cache.all_changes(&view))?,
+        (None, None) => cache.run(py, |cache| all_changes(cache, &view))?,
         (Some(url), _) => {
             let ((plan, transport), mut began) = (plan(url, crawl)?, None);
             if let Some(plan) = refreshing(&cache.inner, &plan) {
@@ -108,6 +108,7 @@ pub(crate) fn diff(
     if source && !view.is_whole() {
         return Err(wrong("source", "the source is compared whole, without selectors"));
     }
-    let diff = cache.run(py, |cache| cache.diff(&url, (!source).then_some(&view)))?;
+    let diff =
+        cache.run(py, |cache| crawlcache_crawl::changes::diff(cache, &url, (!source).then_some(&view)))?;
     Ok((diff.to_json().to_string(), diff.render(|_, text| text.to_owned())))
 }

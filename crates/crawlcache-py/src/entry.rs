@@ -46,7 +46,7 @@ impl Entry {
 
     #[getter]
     fn headers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        text_pairs(py, &self.cache.listed_headers(&self.entry.record))
+        text_pairs(py, &self.cache.entries().listed_headers(&self.entry.record))
     }
 
     #[getter]
@@ -88,7 +88,7 @@ impl Entry {
     }
 
     fn history(&self, py: Python<'_>) -> PyResult<Vec<Self>> {
-        let earlier = py.detach(|| self.cache.history(&self.entry.record.key)).map_err(raise)?;
+        let earlier = py.detach(|| self.cache.entries().history(&self.entry.record.key)).map_err(raise)?;
         Ok(earlier.into_iter().map(|entry| Self::new(&self.cache, entry)).collect())
     }
 
@@ -105,7 +105,7 @@ pub(crate) struct Entries {
 
 impl Entries {
     pub(crate) fn new(cache: &Cache, filter: &Filter) -> Self {
-        Self { cache: cache.clone(), records: Mutex::new(Box::new(cache.records(filter))) }
+        Self { cache: cache.clone(), records: Mutex::new(Box::new(cache.entries().records(filter))) }
     }
 }
 
@@ -117,7 +117,7 @@ impl Entries {
 
     /// Passes over entries that are damaged, or gone since they were listed.
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<Entry>> {
-        let read = |record: Result<Record, Error>| match self.cache.entry(&record?.key) {
+        let read = |record: Result<Record, Error>| match self.cache.entries().get(&record?.key) {
             Err(Error::DamagedEntry(_)) => Ok(None),
             other => other,
         };

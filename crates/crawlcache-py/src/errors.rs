@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crawlcache::selectors::ExtractError;
+use crawlcache_extract::ExtractError;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(crawlcache.errors, Error);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use crawlcache::selectors::{self, Limits, Options, Question, SynthesisError};
+use crawlcache_extract::{Limits, Options, Question, SynthesisError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use url::Url;
@@ -35,14 +35,14 @@ pub(crate) fn page_url(url: &str) -> PyResult<Url> {
 }
 
 #[pyclass(frozen, module = "crawlcache._native")]
-pub(crate) struct Llm(crawlcache_client::Llm);
+pub(crate) struct Llm(crawlcache_extract::Llm);
 
 #[pymethods]
 impl Llm {
     #[new]
     fn new(url: &str, model: &str, api_key: Option<String>, options: &Bound<'_, PyDict>) -> PyResult<Self> {
         let mut llm =
-            crawlcache_client::Llm::new(url, model, api_key).map_err(|error| wrong("llm", error))?;
+            crawlcache_extract::Llm::new(url, model, api_key).map_err(|error| wrong("llm", error))?;
         for option in given(options) {
             match option.name.as_str() {
                 "timeout" => llm.timeout = option.duration()?,
@@ -69,7 +69,7 @@ fn ask(function: &Py<PyAny>, question: &Question<'_>) -> Result<serde_json::Valu
 
 #[pyclass(frozen, module = "crawlcache._native")]
 pub(crate) struct Extractor {
-    inner: selectors::Extractor,
+    inner: crawlcache_extract::Extractor,
     cache: Py<Cache>,
 }
 
@@ -97,7 +97,7 @@ impl Extractor {
                 _ => return Err(option.unknown()),
             }
         }
-        Ok(Self { inner: selectors::Extractor::new(&cache.get().inner, schema, options), cache })
+        Ok(Self { inner: crawlcache_extract::Extractor::new(&cache.get().inner, schema, options), cache })
     }
 
     fn learn(&self, py: Python<'_>, url: &str, html: &Bound<'_, PyAny>, records: &str) -> PyResult<()> {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use crawlcache::UrlPattern;
-use crawlcache::selectors::{KeyedSet, KeyedSets, Limits, StoredSet};
-use crawlcache_html::extract::{self, Page, Selector};
+use crawlcache_extract::{
+    KeyedSet, KeyedSets, Limits, Page, Selector, StoredSet, clear_selector_sets, edit_selector_set,
+    remove_selector_set, selector_sets,
+};
 use pyo3::prelude::*;
 
 use crate::cache::Cache;
@@ -15,7 +17,7 @@ use crate::extractor::{page_text, page_url};
 pub(crate) fn dom_skeleton_hash(py: Python<'_>, html: &Bound<'_, PyAny>) -> PyResult<String> {
     let html = page_text(html)?;
     py.detach(|| crawlcache_html::dom_skeleton_hash(&html, Limits::default()))
-        .map_err(|error| refuse(error.into()))
+        .map_err(|error| refuse(crawlcache_extract::InputError::from(error).into()))
 }
 
 fn host_pattern(host: Option<&str>) -> PyResult<Option<UrlPattern>> {
@@ -45,21 +47,21 @@ impl SelectorSets {
     /// Each set as JSON.
     fn learned(&self, py: Python<'_>, host: Option<&str>) -> PyResult<Vec<String>> {
         let host = host_pattern(host)?;
-        let sets = self.0.get().run(py, |cache| cache.selector_sets(host.as_ref()))?;
+        let sets = self.0.get().run(py, |cache| selector_sets(cache, host.as_ref()))?;
         Ok(sets.iter().map(StoredSet::to_json).map(|set| set.to_string()).collect())
     }
 
     fn edit(&self, py: Python<'_>, id: &str, json: &str) -> PyResult<()> {
-        self.0.get().run(py, |cache| Ok(cache.edit_selector_set(id, json)))?.map_err(refuse)
+        self.0.get().run(py, |cache| Ok(edit_selector_set(cache, id, json)))?.map_err(refuse)
     }
 
     fn remove(&self, py: Python<'_>, id: &str) -> PyResult<()> {
-        self.0.get().run(py, |cache| Ok(cache.remove_selector_set(id)))?.map_err(refuse)
+        self.0.get().run(py, |cache| Ok(remove_selector_set(cache, id)))?.map_err(refuse)
     }
 
     fn clear(&self, py: Python<'_>, host: Option<&str>) -> PyResult<usize> {
         let host = host_pattern(host)?;
-        self.0.get().run(py, |cache| cache.clear_selector_sets(host.as_ref()))
+        self.0.get().run(py, |cache| clear_selector_sets(cache, host.as_ref()))
     }
 
     fn get_keyed(
@@ -111,9 +113,9 @@ pub(crate) fn read_columns(
                 fallbacks.iter().map(|text| text.parse::<Selector>()).collect();
             fallbacks.map(|fallbacks| (name, fallbacks))
         };
-        let set = set.into_iter().map(compile).collect::<Result<_, crawlcache_html::Error>>()?;
+        let set = set.into_iter().map(compile).collect::<Result<_, crawlcache_extract::InputError>>()?;
         let page = Page::parse(&url, &html, Limits::default())?;
-        extract::read_columns(&set, &page)
+        crawlcache_extract::read_columns(&set, &page)
     };
     let rows = py.detach(read).map_err(|error| refuse(error.into()))?;
     Ok(serde_json::to_string(&rows).expect("records are JSON values"))

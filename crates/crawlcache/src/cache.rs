@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use crate::engine::Engine;
 use crate::store::{self, Store};
 use crate::{Counts, Error, Location, Settings, fork};
@@ -51,6 +53,11 @@ impl Cache {
     /// What it was opened with.
     pub fn settings(&self) -> &Settings {
         &self.engine.settings
+    }
+
+    /// A URL as it is stored and shown: normalised, with secrets masked.
+    pub fn stored_url(&self, url: &Url) -> String {
+        self.engine.keyer.stored_url(url)
     }
 
     /// What this handle did in this process.

@@ -30,7 +30,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn open(location: impl ToString, why: impl ToString) -> Self {
+    /// An [`Error::Open`].
+    pub fn open(location: impl ToString, why: impl ToString) -> Self {
         Self::Open { location: location.to_string(), why: why.to_string() }
     }
 }

@@ -22,7 +22,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(crate) fn matches(&self, record: &Record, now: SystemTime) -> bool {
+    /// Whether it selects a record, whose layer is not looked at.
+    pub fn matches(&self, record: &Record, now: SystemTime) -> bool {
         let has_type = |wanted: &String| {
             record.head.media_type().essence().contains(&wanted.trim_matches('*').to_ascii_lowercase())
         };
@@ -34,7 +35,7 @@ impl Filter {
     }
 
     /// Every selected URL starts with one of these, which spares a store most of its entries.
-    pub(crate) fn prefixes(&self) -> Vec<String> {
+    pub fn prefixes(&self) -> Vec<String> {
         let each = [&self.url, &self.host].into_iter().flatten().map(UrlPattern::prefixes);
         each.max_by_key(|prefixes| prefixes[0].len()).unwrap_or_else(|| vec![String::new()])
     }

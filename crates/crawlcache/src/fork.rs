@@ -53,7 +53,7 @@ impl Drop for Hold {
 }
 
 /// A value that each process makes anew, leaving its parent's untouched.
-pub(crate) struct PerProcess<T> {
+pub struct PerProcess<T> {
     generation: u64,
     value: T,
     of_child: OnceLock<Box<Self>>,
@@ -70,7 +70,8 @@ impl<T: Default> Default for PerProcess<T> {
 }
 
 impl<T: Default> PerProcess<T> {
-    pub(crate) fn get(&self) -> &T {
+    /// The value of this process.
+    pub fn get(&self) -> &T {
         if self.generation == GENERATION.load(Ordering::Relaxed) {
             &self.value
         } else {

@@ -27,10 +27,9 @@
 //! warning.
 
 mod cache;
-pub mod changes;
 mod counters;
-mod crawls;
 mod engine;
+mod entries;
 mod error;
 mod filter;
 mod flights;
@@ -38,12 +37,10 @@ mod fork;
 mod http;
 mod inspect;
 mod location;
+mod monitor;
 pub mod pages;
-pub mod selectors;
 mod settings;
 pub mod store;
-#[cfg(feature = "transfer")]
-pub mod transfer;
 mod writer;
 
 pub use cache::Cache;
@@ -53,16 +50,19 @@ pub use crawlcache_core::{
     Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
     Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UrlPattern,
 };
-pub use crawls::{Check, Crawl, LINKS_NOTE, Seen, Visit};
+pub use entries::{Entries, Lease, Search, Stretch};
 pub use error::Error;
 pub use filter::Filter;
+pub use fork::PerProcess;
 pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
-pub use inspect::{Collected, Difference, Explanation, Search, Stats, Stretch, Verification};
+pub use inspect::{Collected, Difference, Explanation, Upkeep, Verification};
 pub use location::{Location, Remote};
+pub use monitor::Monitor;
 pub use settings::Settings;
+pub use store::Stats;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use crawlcache::Invalid;
-use crawlcache::changes::View;
+use crawlcache_crawl::changes::View;
 
 use super::{CrawlArgs, ShowArgs};
 

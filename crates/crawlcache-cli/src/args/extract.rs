@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
-use crawlcache::selectors::{Limits, Options};
 use crawlcache::{Invalid, Ttl, UrlPattern};
-use crawlcache_client::Llm;
 use crawlcache_core::units::{parse_duration, parse_size};
+use crawlcache_extract::Llm;
+use crawlcache_extract::{Limits, Options};
 use url::Url;
 
 use super::{OptionalBrowserArgs, RequestArgs, StorageArgs, checked};

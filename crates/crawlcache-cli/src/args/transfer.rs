@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use crawlcache::transfer::{Archive, Identity, ImportOptions};
 use crawlcache::{Invalid, KeyRules, Policy, Settings};
 use crawlcache_client::parse_header_lines;
 use crawlcache_core::units::parse_size;
+use crawlcache_transfer::{Archive, Identity, ImportOptions};
 
 use super::{FilterArgs, KeyArgs, StorageArgs, checked};
 

@@ -3,10 +3,10 @@
 use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
-use crawlcache::changes::{Changes, Kind, Mark};
 use crawlcache::{Invalid, Settings};
 use crawlcache_client::{Fetcher, Transport};
 use crawlcache_core::units::show_time;
+use crawlcache_crawl::changes::{ChangeTag, Changes, Kind, all_changes, check_view};
 use crawlcache_crawl::{changes_since, refreshing};
 
 use super::crawl::{OutputFiles, crawl_showing_progress, summary};
@@ -25,7 +25,7 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     let files = OutputFiles::new(args, start)?;
     let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
     let cache = common.open(Settings { create: plan.is_some(), ..settings }, start)?;
-    cache.check_view(&view)?;
+    check_view(&cache, &view)?;
 
     let (mut began, mut interrupted) = (None, false);
     if let Some(plan) = plan.as_ref().and_then(|plan| refreshing(&cache, plan)) {
@@ -39,7 +39,7 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     }
     let all = match &plan {
         Some(plan) => vec![changes_since(&cache, plan, &view, began)?],
-        None => cache.all_changes(&view)?,
+        None => all_changes(&cache, &view)?,
     };
 
     let json = format!("{}\n", terminal::json(&format!("{:#}", Changes::all_to_json(&all))));
@@ -78,7 +78,7 @@ pub(crate) fn diff(common: &Common, args: &DiffArgs, out: &mut dyn Write) -> any
     let (view, url) = (args.view.view()?, &args.page.url);
     let cache =
         common.open_existing(Settings { key: args.page.key.rules(), ..Settings::default() }, Some(url))?;
-    let diff = cache.diff(url, (!args.source).then_some(&view))?;
+    let diff = crawlcache_crawl::changes::diff(&cache, url, (!args.source).then_some(&view))?;
     let (url, after) = (terminal::line(&diff.after.url), show_time(diff.after.stored_at));
     match diff.before.as_ref().map(|before| show_time(before.stored_at)) {
         _ if common.wants_json() => terminal::print_json(out, &diff.to_json())?,
@@ -88,9 +88,9 @@ pub(crate) fn diff(common: &Common, args: &DiffArgs, out: &mut dyn Write) -> any
         }
         Some(before) => {
             let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-            let text = diff.render(|mark, text| match (mark, terminal::block(text)) {
-                (Mark::Removed, text) if has_colour => format!("\x1b[31m{text}\x1b[0m"),
-                (Mark::Added, text) if has_colour => format!("\x1b[32m{text}\x1b[0m"),
+            let text = diff.render(|tag, text| match (tag, terminal::block(text)) {
+                (ChangeTag::Removed, text) if has_colour => format!("\x1b[31m{text}\x1b[0m"),
+                (ChangeTag::Added, text) if has_colour => format!("\x1b[32m{text}\x1b[0m"),
                 (_, text) => text,
             });
             writeln!(out, "{url}, from {before} to {after}\n\n{}", text.trim_end())?;

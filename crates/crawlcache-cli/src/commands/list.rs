@@ -20,8 +20,10 @@ const MOST_LINES_IN_TERMINAL: usize = 1000;
 pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let cache = common.open_existing(Settings::default(), None)?;
     let layer = if args.rendered { Layer::Page } else { Layer::Http };
-    let records =
-        cache.records(&Filter { layer, ..args.filter.filter() }).take(args.limit.unwrap_or(usize::MAX));
+    let records = cache
+        .entries()
+        .records(&Filter { layer, ..args.filter.filter() })
+        .take(args.limit.unwrap_or(usize::MAX));
     let now = SystemTime::now();
     if common.wants_json() {
         write!(out, "[")?;
@@ -42,11 +44,11 @@ pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow:
         let (size, age) = (show_size(record.body_size), show_duration(record.age(now)));
         let content_type = record.head.media_type().essence();
         let method = (record.method != "GET").then(|| record.method.clone());
-        let marks: Vec<String> =
+        let labels: Vec<String> =
             method.into_iter().chain(record.parts.iter().map(|part| part.name.clone())).collect();
-        let marks = if marks.is_empty() { String::new() } else { format!("  [{}]", marks.join(", ")) };
+        let labels = if labels.is_empty() { String::new() } else { format!("  [{}]", labels.join(", ")) };
         let line =
-            format!("{} {size:>9} {age:>6}  {content_type:<24} {}{marks}", record.head.status, record.url);
+            format!("{} {size:>9} {age:>6}  {content_type:<24} {}{labels}", record.head.status, record.url);
         writeln!(out, "{}", terminal::line(&line))?;
     }
     Ok(exit::FINE)
@@ -55,8 +57,8 @@ pub(crate) fn ls(common: &Common, args: &LsArgs, out: &mut dyn Write) -> anyhow:
 pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let cache =
         common.open_existing(Settings { key: args.key.rules(), ..Settings::default() }, Some(&args.url))?;
-    let (url, records) = (cache.stored_url(&args.url), cache.records_for(&args.url)?);
-    let pages = cache.pages_for(&args.url)?;
+    let (url, records) = (cache.stored_url(&args.url), cache.entries().records_for(&args.url)?);
+    let pages = cache.pages().list_for(&args.url)?;
     if records.is_empty() && pages.is_empty() {
         bail!("nothing is stored for {url}; `crawlcache explain` looks for the nearest entry");
     }
@@ -77,9 +79,9 @@ pub(crate) fn show(common: &Common, args: &ShowArgs, out: &mut dyn Write) -> any
 fn detail_json(cache: &Cache, record: &Record) -> Result<Value, crawlcache::Error> {
     let now = SystemTime::now();
     let mut detail = record.to_json(now);
-    detail["headers"] = cache.listed_headers(record).to_json();
+    detail["headers"] = cache.entries().listed_headers(record).to_json();
     detail["history"] =
-        cache.history(&record.key)?.iter().map(|earlier| earlier.record.to_json(now)).collect();
+        cache.entries().history(&record.key)?.iter().map(|earlier| earlier.record.to_json(now)).collect();
     Ok(detail)
 }
 
@@ -119,7 +121,7 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
     let mut lines = key_and_times(&record.method, record);
     let (size, wire_size) = (show_size(record.body_size), show_size(record.wire_size));
     lines.push(format!("body      {size} ({wire_size} downloaded in {})", show_duration(record.elapsed)));
-    for earlier in cache.history(&record.key)? {
+    for earlier in cache.entries().history(&record.key)? {
         lines.push(format!(
             "earlier   {}, {}",
             show_time(earlier.record.stored_at),
@@ -132,12 +134,17 @@ fn detail_text(cache: &Cache, record: &Record) -> Result<String, crawlcache::Err
     ]);
     let text = String::from_utf8_lossy;
     lines.extend(
-        cache.listed_headers(record).iter().map(|(name, value)| format!("{}: {}", text(name), text(value))),
+        cache
+            .entries()
+            .listed_headers(record)
+            .iter()
+            .map(|(name, value)| format!("{}: {}", text(name), text(value))),
     );
     let mut detail: String = lines.iter().map(|line| format!("{}\n", terminal::line(line))).collect();
 
     if let Some(entry) = cache
-        .entry(&record.key)?
+        .entries()
+        .get(&record.key)?
         .filter(|entry| !entry.body.is_empty() && head.media_type().media() != Media::Binary)
     {
         let body = decode_text(&entry.body, head.media_type().parameter("charset"));

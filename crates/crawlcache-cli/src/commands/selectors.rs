@@ -3,8 +3,10 @@
 use std::io::Write;
 
 use crawlcache::Settings;
-use crawlcache::selectors::StoredSet;
 use crawlcache_core::units::show_duration;
+use crawlcache_extract::{
+    StoredSet, clear_selector_sets, edit_selector_set, remove_selector_set, selector_set, selector_sets,
+};
 use serde_json::json;
 
 use crate::args::{Common, SelectorsCommand, read_text};
@@ -22,21 +24,22 @@ pub(crate) fn run(
     };
     match command.unwrap_or(SelectorsCommand::Ls { host: None }) {
         SelectorsCommand::Ls { host } => {
-            let sets = cache.selector_sets(host.as_ref())?;
+            let sets = selector_sets(&cache, host.as_ref())?;
             report(sets.iter().map(StoredSet::to_json).collect(), sets.iter().map(row).collect())?;
         }
         SelectorsCommand::Show { id } => {
-            let set = serde_json::to_string_pretty(&cache.selector_set(&id)?.set)?;
+            let set = serde_json::to_string_pretty(&selector_set(&cache, &id)?.set)?;
             writeln!(out, "{}", super::extract::printable_json(&set))?;
         }
         SelectorsCommand::Edit { id, file } => {
-            cache.edit_selector_set(&id, &read_text(&file, "selector set")?)?;
+            edit_selector_set(&cache, &id, &read_text(&file, "selector set")?)?;
             report(json!({ "edited": id }), "Replaced the set's selectors.\n".into())?;
         }
         SelectorsCommand::Rm { ids, host, .. } => {
-            ids.iter().try_for_each(|id| cache.selector_set(id).map(drop))?;
-            ids.iter().try_for_each(|id| cache.remove_selector_set(id))?;
-            let removed = if ids.is_empty() { cache.clear_selector_sets(host.as_ref())? } else { ids.len() };
+            ids.iter().try_for_each(|id| selector_set(&cache, id).map(drop))?;
+            ids.iter().try_for_each(|id| remove_selector_set(&cache, id))?;
+            let removed =
+                if ids.is_empty() { clear_selector_sets(&cache, host.as_ref())? } else { ids.len() };
             report(
                 json!({ "removed": removed }),
                 format!("Removed {}.\n", counted(removed as u64, "set", "sets")),

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use crawlcache::transfer::{Archive, ExportOptions, Report, Skip, Source, has_siteone_files};
 use crawlcache::{Cache, Invalid, Layer, Location, Mode, Policy, Refusal, Settings};
+use crawlcache_transfer::{Archive, ExportOptions, Report, Skip, Source, has_siteone_files};
 use serde_json::{Value, json};
 
 use crate::args::{Common, CopyArgs, ExportArgs, ImportArgs};
@@ -24,7 +24,7 @@ pub(crate) fn import(common: &Common, args: &ImportArgs, out: &mut dyn Write) ->
             format!("a cache of the kind {format} does not show who fetched its pages; {ASK_FOR_IDENTITY}");
         return Err(Invalid::new("source", &path.to_string_lossy(), why).into());
     }
-    let report = common.open(args.settings(), None)?.import(&sources, &options)?;
+    let report = crawlcache_transfer::import(&common.open(args.settings(), None)?, &sources, &options)?;
     Ok(print(common, ("imported", "reply", "replies"), &report, out)?)
 }
 
@@ -46,8 +46,18 @@ pub(crate) fn export(common: &Common, args: &ExportArgs, out: &mut dyn Write) ->
     let options = ExportOptions { filter: args.filter.filter(), with_private: args.include_private };
     let words = ("exported", "reply", "replies");
     Ok(match args.file == Path::new("-") {
-        true => print(common, words, &cache.export(archive, &options, out)??, &mut std::io::stderr())?,
-        false => print(common, words, &cache.export_file(archive, &options, &args.file)?, out)?,
+        true => print(
+            common,
+            words,
+            &crawlcache_transfer::export(&cache, archive, &options, out)??,
+            &mut std::io::stderr(),
+        )?,
+        false => print(
+            common,
+            words,
+            &crawlcache_transfer::export_file(&cache, archive, &options, &args.file)?,
+            out,
+        )?,
     })
 }
 
@@ -56,7 +66,7 @@ pub(crate) fn copy(common: &Common, args: &CopyArgs, out: &mut dyn Write) -> any
     let to = Cache::open(&args.to.parse()?, args.storage.apply(Settings::default()))?;
     let filter = args.filter.filter();
     let is_partial = args.filter.is_narrower_than_host() || filter.host.is_some();
-    let report = from.copy_to(&to, is_partial.then_some(&filter))?;
+    let report = crawlcache_transfer::copy(&from, &to, is_partial.then_some(&filter))?;
     Ok(print(common, ("copied", "entry", "entries"), &report, out)?)
 }
 

@@ -22,7 +22,11 @@ pub(crate) fn rm(common: &Common, args: &RmArgs, out: &mut dyn Write) -> anyhow:
         .into());
     }
     let cache = common.open_existing(Settings::default(), None)?;
-    let removed = if is_partial { cache.remove(&filter)? } else { cache.clear(filter.host.as_ref())? };
+    let removed = if is_partial {
+        cache.upkeep().remove(&filter)?
+    } else {
+        cache.upkeep().clear(filter.host.as_ref())?
+    };
     if common.wants_json() {
         terminal::print_json(out, &json!({ "removed": removed }))?;
     } else {
@@ -33,7 +37,7 @@ pub(crate) fn rm(common: &Common, args: &RmArgs, out: &mut dyn Write) -> anyhow:
 
 pub(crate) fn gc(common: &Common, args: &GcArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let settings = args.storage.apply(Settings { policy: args.freshness.policy(), ..Settings::default() });
-    let done = common.open_existing(settings, None)?.collect_garbage(args.expired)?;
+    let done = common.open_existing(settings, None)?.upkeep().collect_garbage(args.expired)?;
     if common.wants_json() {
         let report = json!({
             "damaged": done.damaged, "expired": done.expired, "evicted": done.evicted,
@@ -57,7 +61,7 @@ pub(crate) fn gc(common: &Common, args: &GcArgs, out: &mut dyn Write) -> anyhow:
 }
 
 pub(crate) fn verify(common: &Common, out: &mut dyn Write) -> anyhow::Result<u8> {
-    let found = common.open_existing(Settings::default(), None)?.verify()?;
+    let found = common.open_existing(Settings::default(), None)?.upkeep().verify()?;
     let is_sound = found.damaged.is_empty() && found.store_damage.is_none();
     if common.wants_json() {
         let damaged: Value = found

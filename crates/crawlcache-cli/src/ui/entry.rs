@@ -2,9 +2,9 @@
 
 use std::time::SystemTime;
 
-use crawlcache::changes::View;
 use crawlcache::{Cache, Entry, Key, Layer};
 use crawlcache_core::Media;
+use crawlcache_crawl::changes::{View, diff_entry};
 use crawlcache_html::decode_text;
 use hyper::header::CONTENT_DISPOSITION;
 use serde_json::{Value, json};
@@ -17,11 +17,11 @@ const MOST_BYTES_SHOWN: usize = 200_000;
 
 /// A reply, or a snapshot with its DOM as the body. Other layers hold nothing to look at.
 pub(super) fn open(cache: &Cache, key: &Key) -> Result<Entry, Problem> {
-    let mut entry = cache.entry(key)?.ok_or_else(Problem::absent)?;
+    let mut entry = cache.entries().get(key)?.ok_or_else(Problem::absent)?;
     match entry.record.layer {
         Layer::Http => {}
         Layer::Page => {
-            let snapshot = cache.snapshot(key)?.ok_or_else(Problem::absent)?;
+            let snapshot = cache.pages().snapshot(key)?.ok_or_else(Problem::absent)?;
             entry.record.head.headers.set("content-type", "text/html; charset=utf-8");
             entry.record.head.headers.set("content-location", snapshot.url);
             entry.body = snapshot.html;
@@ -59,7 +59,8 @@ pub(super) fn describe(cache: &Cache, key: &Key) -> Answer {
     if media_type.media() != Media::Binary {
         add_text(&mut it, &body, media_type.parameter("charset"));
     }
-    if let Some(snapshot) = (record.layer == Layer::Page).then(|| cache.snapshot(key)).transpose()?.flatten()
+    if let Some(snapshot) =
+        (record.layer == Layer::Page).then(|| cache.pages().snapshot(key)).transpose()?.flatten()
     {
         let replies = snapshot.replies.iter().map(|reply| {
             let mut data = json!({ "url": reply.url, "status": reply.status });
@@ -71,19 +72,19 @@ pub(super) fn describe(cache: &Cache, key: &Key) -> Answer {
         it["final_url"] = snapshot.url.into();
     } else {
         let mut head = record.head.clone();
-        head.headers = cache.listed_headers(&record);
+        head.headers = cache.entries().listed_headers(&record);
         let target = record.url.parse().ok().and_then(|url| head.redirect_target(&url));
         it["redirect"] = target.map(|url| cache.stored_url(&url)).into();
         it["headers"] = head.headers.to_json();
         it["wire_size"] = record.wire_size.into();
-        it["versions"] = cache.history(key)?.len().into();
+        it["versions"] = cache.entries().history(key)?.len().into();
     }
     reply::json(&it)
 }
 
 pub(super) fn diff(cache: &Cache, key: &Key, query: &Query) -> Answer {
     let view = query.get("source").is_none().then(View::default);
-    reply::json(&cache.diff_entry(key, view.as_ref())?.to_json())
+    reply::json(&diff_entry(cache, key, view.as_ref())?.to_json())
 }
 
 pub(super) fn download(cache: &Cache, key: &Key) -> Answer {
@@ -106,5 +107,8 @@ pub(super) fn download(cache: &Cache, key: &Key) -> Answer {
 }
 
 pub(super) fn screenshot(cache: &Cache, key: &Key) -> Answer {
-    reply::inert("image/png", cache.snapshot(key)?.and_then(|it| it.screenshot).ok_or_else(Problem::absent)?)
+    reply::inert(
+        "image/png",
+        cache.pages().snapshot(key)?.and_then(|it| it.screenshot).ok_or_else(Problem::absent)?,
+    )
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use crawlcache::changes::View;
 use crawlcache::{Cache, Error, Filter, Invalid, Key, Layer, Outcome, Search};
+use crawlcache_crawl::changes::{View, diff_entry};
 use serde_json::{Value, json};
 
 use super::Query;
@@ -94,7 +94,7 @@ pub(super) fn search(layer: Layer, query: &Query) -> Result<Search, Invalid> {
 }
 
 pub(super) fn records(cache: &Cache, layer: Layer, query: &Query) -> Answer {
-    let (found, now) = (cache.search(&search(layer, query)?)?, SystemTime::now());
+    let (found, now) = (cache.entries().search(&search(layer, query)?)?, SystemTime::now());
     let mut records = Vec::new();
     for record in &found.records {
         if query.get("changed").is_none() || has_changed(cache, &record.key)? {
@@ -105,9 +105,9 @@ pub(super) fn records(cache: &Cache, layer: Layer, query: &Query) -> Answer {
 }
 
 fn has_changed(cache: &Cache, key: &Key) -> Result<bool, Error> {
-    match cache.history(key) {
+    match cache.entries().history(key) {
         Ok(earlier) if earlier.is_empty() => Ok(false),
-        Ok(_) => Ok(!cache.diff_entry(key, Some(&View::default()))?.pieces.is_empty()),
+        Ok(_) => Ok(!diff_entry(cache, key, Some(&View::default()))?.pieces.is_empty()),
         Err(Error::DamagedEntry(_)) => Ok(false),
         Err(error) => Err(error),
     }

@@ -12,6 +12,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use crawlcache::{Cache, Digest, Invalid, Key, Layer, UrlPattern};
+use crawlcache_extract::remove_selector_set;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
@@ -78,14 +79,14 @@ fn route(cache: &Cache, request: &Request<()>, secret: Secret) -> Answer {
             preview::asset(cache, &format!("{scheme}://{}", rest.join("/")), request.uri().query())
         }
         (&Method::DELETE, ["api", "entry", key]) => {
-            reply::json(&json!({ "removed": cache.remove_entry(&parse_key(key)?)? }))
+            reply::json(&json!({ "removed": cache.upkeep().remove_entry(&parse_key(key)?)? }))
         }
         (&Method::DELETE, ["api", "site"]) => {
             let site = UrlPattern::for_host(query.get("site").unwrap_or_default())?;
-            reply::json(&json!({ "removed": cache.clear(Some(&site))? }))
+            reply::json(&json!({ "removed": cache.upkeep().clear(Some(&site))? }))
         }
         (&Method::DELETE, ["api", "selectors"]) => {
-            cache.remove_selector_set(query.get("id").unwrap_or_default())?;
+            remove_selector_set(cache, query.get("id").unwrap_or_default())?;
             reply::json(&json!({ "removed": 1 }))
         }
         (&Method::GET | &Method::HEAD, [name]) => file(if name.is_empty() { "index.html" } else { name }),

@@ -45,9 +45,9 @@ pub(super) fn asset(cache: &Cache, url: &str, query: Option<&str>) -> Answer {
     let mut found = cache.stored(&request);
     // Browsers send headers that become part of the key. A remote store would have to be scanned for those.
     if found.is_none() && !cache.location().is_remote() {
-        let records = cache.records_for(&request.url)?;
+        let records = cache.entries().records_for(&request.url)?;
         let record = records.iter().find(|record| record.method == "GET" && record.head.status == 200);
-        found = record.map(|record| cache.entry(&record.key)).transpose()?.flatten();
+        found = record.map(|record| cache.entries().get(&record.key)).transpose()?.flatten();
     }
     resource(found.ok_or_else(Problem::absent)?)
 }

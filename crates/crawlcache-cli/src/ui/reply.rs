@@ -1,8 +1,8 @@
 //! Replies, each with the headers that tell a browser what it may do with them.
 
 use bytes::Bytes;
-use crawlcache::selectors::ExtractError;
 use crawlcache::{Error, Invalid};
+use crawlcache_extract::ExtractError;
 use http_body_util::Full;
 use hyper::{Response, StatusCode};
 

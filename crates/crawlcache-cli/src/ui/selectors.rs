@@ -1,9 +1,8 @@
 //! Selector sets, and what they make of cached pages.
 
-use crawlcache::selectors::{ExtractError, Limits, Schema, StoredSet};
 use crawlcache::{Cache, Filter, Layer, Search};
+use crawlcache_extract::{ExtractError, Limits, Page, Schema, StoredSet, selector_sets};
 use crawlcache_html::decode_text;
-use crawlcache_html::extract::Page;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -22,12 +21,12 @@ pub(super) fn list(cache: &Cache, query: &Query) -> Answer {
         it["names"] = stored.set.fields.keys().cloned().collect();
         it
     };
-    reply::json(&cache.selector_sets(query.site()?.as_ref())?.iter().map(describe).collect())
+    reply::json(&selector_sets(cache, query.site()?.as_ref())?.iter().map(describe).collect())
 }
 
 /// Reads with the set itself, since an extractor would count and learn.
 pub(super) fn samples(cache: &Cache, query: &Query) -> Answer {
-    let sets = cache.selector_sets(query.site()?.as_ref())?;
+    let sets = selector_sets(cache, query.site()?.as_ref())?;
     let stored = sets.iter().find(|set| Some(&*set.id) == query.get("id")).ok_or_else(Problem::absent)?;
     let schema: Schema = stored.schema.parse().map_err(ExtractError::from)?;
     let (mut pages, mut tried, mut refusal) = (Vec::new(), 0, None);
@@ -35,7 +34,7 @@ pub(super) fn samples(cache: &Cache, query: &Query) -> Answer {
         let search = lists::search(layer, query)?;
         let search =
             Search { filter: Filter { content_type, statuses: vec![200], ..search.filter }, ..search };
-        for record in cache.search(&search)?.records.iter().take(PAGES_TRIED) {
+        for record in cache.entries().search(&search)?.records.iter().take(PAGES_TRIED) {
             if pages.len() == PAGES_SHOWN {
                 break;
             }

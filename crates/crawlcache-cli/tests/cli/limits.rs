@@ -30,8 +30,8 @@ fn json_past_a_limit_is_compared_as_source() {
     let head = crawlcache::Head::new(200, [("Content-Type", "application/json")].into_iter().collect());
     let ignores_spaces = |depth: usize, item: &str| {
         let json = format!("{}{item}{}", "[".repeat(depth), "]".repeat(depth));
-        let gist = |json: &str| crawlcache::changes::Gist::of(&head, json.as_bytes());
-        gist(&json) == gist(&format!(" {json}"))
+        let content = |json: &str| crawlcache_crawl::changes::content_digest(&head, json.as_bytes());
+        content(&json) == content(&format!(" {json}"))
     };
     assert!(ignores_spaces(64, r#""\"[[""#));
     assert!(!ignores_spaces(65, "1"));

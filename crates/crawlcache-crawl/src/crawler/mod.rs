@@ -15,7 +15,7 @@ mod watch;
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
-use crawlcache::{Check, Crawl, Head, Outcome, Seen, Visit};
+use crawlcache::{Head, Outcome};
 use crawlcache_client::{Fetcher, Profile};
 use crawlcache_html::LinkKind;
 use futures_util::StreamExt;
@@ -27,6 +27,7 @@ pub use self::pace::parse_rate;
 pub use self::scope::{Scope, parse_filter};
 use self::visit::{Crawler, Visited};
 pub use self::watch::{changes_since, refreshing};
+use crate::history::{Check, Crawl, Seen, Visit, record_crawl};
 use crate::render;
 
 /// What to crawl, and how hard.
@@ -242,7 +243,7 @@ pub async fn crawl(
     visits.extend(linked_by_scripts.into_iter().map(skipped));
     let start = plan.series();
     let crawl = Crawl { started_at, complete: report.is_complete(), visits };
-    fetcher.with_cache(&start, |cache, start| cache.record_crawl(start, crawl)).await;
+    fetcher.with_cache(&start, |cache, start| record_crawl(cache, start, crawl)).await;
     report
 }
 

@@ -1,15 +1,16 @@
-//! What a crawl notes of a reply: its links and its gist. They spare a warm crawl from decoding and parsing it.
+//! What a crawl notes of a reply: its links and its content digest. They spare a warm crawl from decoding and parsing it.
 
 use bytes::Bytes;
-use crawlcache::changes::Gist;
-use crawlcache::{Head, Headers, LINKS_NOTE, Notes, Seen};
+use crawlcache::{Head, Headers, Notes};
 use crawlcache_client::Fetched;
-use crawlcache_core::{Media, coding, units};
+use crawlcache_core::{ContentDigest, LINKS_NOTE, Media, coding, units};
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
 
 use super::Task;
 use super::visit::Crawler;
+use crate::changes::{content_digest, redirect_digest};
+use crate::history::Seen;
 
 /// The limit of the sitemap protocol.
 const LARGEST_SITEMAP: u64 = 50 << 20;
@@ -22,15 +23,15 @@ impl Crawler<'_> {
         if let Some(links) = self.parse(url, kind, head, body) {
             notes.set(LINKS_NOTE, links.to_stored());
         }
-        if let Some(gist) = has_gist(kind, head).then(|| Gist::of(head, body)).flatten() {
-            gist.note(&mut notes);
+        if let Some(content) = has_content_digest(kind, head).then(|| content_digest(head, body)).flatten() {
+            content.note(&mut notes);
         }
         notes
     }
 
     pub(super) fn lacks_notes(&self, task: &Task, Fetched { head, notes, .. }: &Fetched) -> bool {
         (notes.get(LINKS_NOTE).is_none() && parser(task.kind, head).is_some())
-            || (!Gist::is_noted(notes) && has_gist(task.kind, head))
+            || (!ContentDigest::is_noted(notes) && has_content_digest(task.kind, head))
     }
 
     /// For a page that another door stored.
@@ -97,14 +98,14 @@ fn parser(kind: LinkKind, head: &Head) -> Option<Parser> {
     }
 }
 
-fn has_gist(kind: LinkKind, head: &Head) -> bool {
+fn has_content_digest(kind: LinkKind, head: &Head) -> bool {
     matches!(kind, LinkKind::Page | LinkKind::File)
         && head.status < 300
         && head.media_type().media() != Media::Binary
 }
 
 pub(super) fn seen(url: &Url, Fetched { key, head, digest, notes, .. }: &Fetched) -> Seen {
-    let gist = Gist::noted(notes).or_else(|| Some(Gist::of_redirect(&head.redirect_target(url)?)));
-    let gist = gist.unwrap_or(Gist::of_bytes(*digest));
-    Seen { key: *key, status: head.status, body: digest.halves().0, gist, is_rendered: false }
+    let content = ContentDigest::noted(notes).or_else(|| Some(redirect_digest(&head.redirect_target(url)?)));
+    let content = content.unwrap_or(ContentDigest::of_bytes(*digest));
+    Seen { key: *key, status: head.status, body: digest.halves().0, content, is_rendered: false }
 }

@@ -1,7 +1,6 @@
 //! A crawl's pages in a browser.
 
-use crawlcache::changes::Gist;
-use crawlcache::{Head, Headers, Seen};
+use crawlcache::{Head, Headers};
 use crawlcache_client::Fetched;
 use crawlcache_core::Media;
 use crawlcache_html::{LinkKind, Links};
@@ -9,6 +8,8 @@ use url::Url;
 
 use super::Task;
 use super::visit::Crawler;
+use crate::changes::content_digest;
+use crate::history::Seen;
 use crate::render::{Rendered, Renderer};
 
 impl<'a> Crawler<'a> {
@@ -43,7 +44,7 @@ impl<'a> Crawler<'a> {
             Ok(Rendered { snapshot, flaw, .. }) => {
                 *failure = flaw.map(|flaw| format!("rendered incompletely: {flaw}"));
                 let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html; charset=utf-8")]));
-                seen.gist = Gist::of(&head, &snapshot.html).unwrap_or(seen.gist);
+                seen.content = content_digest(&head, &snapshot.html).unwrap_or(seen.content);
                 seen.is_rendered = true;
                 rebased(&Links::in_html(&snapshot.html, Some("utf-8")), &snapshot.url)
             }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crawlcache::{Cache, Hit, LINKS_NOTE, Mode, Outcome, Request};
+use crawlcache::{Cache, Hit, Mode, Outcome, Request};
 use crawlcache_client::{FetchError, Fetched, Fetcher, without_user};
-use crawlcache_core::{Media, units};
+use crawlcache_core::{LINKS_NOTE, Media, units};
 use crawlcache_html::{LinkKind, Links};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;

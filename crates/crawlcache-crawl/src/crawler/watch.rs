@@ -2,10 +2,10 @@
 
 use std::time::SystemTime;
 
-use crawlcache::changes::{Changes, View};
 use crawlcache::{Cache, Error, Mode};
 
 use super::Plan;
+use crate::changes::{Changes, View, changes};
 
 /// The plan, made to revalidate every page. `None` if the cache is offline, and can only compare
 /// the crawls that it has.
@@ -25,7 +25,7 @@ pub fn changes_since(
     let start = plan.series();
     // Or a record that cannot be written would be read from the queue, and the next run repeat this one.
     cache.flush();
-    match cache.changes(&start, view) {
+    match changes(cache, &start, view) {
         Err(Error::Absent(_)) if began.is_some() => Err(Error::Absent(format!(
             "the crawl of {} left nothing to compare: no page answered, or the cache cannot be written",
             cache.stored_url(&start.url)

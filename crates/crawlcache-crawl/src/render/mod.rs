@@ -159,7 +159,7 @@ impl<'a> Renderer<'a> {
     pub(crate) async fn pass_over(&self, url: &Url, head: &Head) {
         let (page, head) = (self.page_request(url), head.clone());
         self.fetcher
-            .with_cache(&page.request.clone(), move |cache, _| cache.page_answered(&page, &head))
+            .with_cache(&page.request.clone(), move |cache, _| cache.pages().answered(&page, &head))
             .await;
     }
 
@@ -173,7 +173,7 @@ impl<'a> Renderer<'a> {
 
     async fn look_up(&self, page: &PageRequest, since: Option<Instant>) -> PageLookup {
         let owned = page.clone();
-        self.fetcher.with_cache(&page.request, move |cache, _| cache.page(&owned, since)).await
+        self.fetcher.with_cache(&page.request, move |cache, _| cache.pages().lookup(&owned, since)).await
     }
 
     async fn browser(&self) -> Result<Arc<Browser>, RenderError> {

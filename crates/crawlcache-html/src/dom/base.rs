@@ -8,14 +8,16 @@ use super::{Document, Tag};
 const LONGEST_BASE: usize = 8 << 10;
 
 /// A page's `<base>` or URL. If that is too long, only absolute links lead anywhere.
-pub(crate) struct Base(Option<Url>);
+pub struct Base(Option<Url>);
 
 impl Base {
-    pub(crate) fn new(base: Url) -> Self {
+    /// A base that a page declares.
+    pub fn new(base: Url) -> Self {
         Self((base.as_str().len() <= LONGEST_BASE).then_some(base))
     }
 
-    pub(crate) fn of(document: &Document<'_>, url: &Url) -> Self {
+    /// The base of the page at `url`.
+    pub fn of(document: &Document<'_>, url: &Url) -> Self {
         // A password in the page's URL must not spread to its links.
         let mut url = url.clone();
         let _ = (url.set_username(""), url.set_password(None));
@@ -24,7 +26,8 @@ impl Base {
         declared.map_or(Self(Some(url)), Self::new)
     }
 
-    pub(crate) fn resolve(&self, link: &str) -> Option<Url> {
+    /// Where a link leads.
+    pub fn resolve(&self, link: &str) -> Option<Url> {
         Url::options().base_url(self.0.as_ref()).parse(link).ok()
     }
 }

@@ -113,7 +113,7 @@ impl Document<'_> {
 
 impl Node<'_> {
     /// For a table's cell, the first text of its column's heading.
-    pub(crate) fn column_heading(self) -> Option<Self> {
+    pub fn column_heading(self) -> Option<Self> {
         self.parent().filter(|row| row.tag() == ROW)?;
         self.document.column_index().headings.get(&self.id).map(|heading| self.document.node(*heading))
     }

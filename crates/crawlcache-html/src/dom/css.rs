@@ -65,11 +65,8 @@ impl Css {
         self.select_among(scope, scope.ids())
     }
 
-    pub(crate) fn select_among<'d>(
-        &self,
-        scope: Node<'d>,
-        mut ids: Range<u32>,
-    ) -> impl Iterator<Item = Node<'d>> {
+    /// [`Self::select`], among the nodes with these ids only.
+    pub fn select_among<'d>(&self, scope: Node<'d>, mut ids: Range<u32>) -> impl Iterator<Item = Node<'d>> {
         let (document, mut caches) = (scope.document, SelectorCaches::default());
         let cells = self.heading.as_ref().map(|heading| document.cells_under(heading));
         let mut candidates = std::iter::from_fn(move || {
@@ -113,7 +110,8 @@ fn without_sibling_searches(list: &str) -> String {
     split_outside_brackets(list, ",").into_iter().filter_map(rewrite).collect::<Vec<_>>().join(",")
 }
 
-pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+/// Splits a selector at each `separator` that is outside brackets and quotes.
+pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     let (mut pieces, mut start, mut depth, mut quote) = (Vec::new(), 0, 0, None);
     let mut characters = text.char_indices();
     while let Some((at, character)) = characters.next() {
@@ -135,6 +133,6 @@ pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<
 }
 
 /// `text` as a CSS string.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     cssparser::Token::QuotedString(text.into()).to_css_string()
 }

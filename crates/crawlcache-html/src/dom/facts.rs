@@ -45,7 +45,7 @@ impl Document<'_> {
 impl<'d> Node<'d> {
     /// The data of a script that is JSON, or that just keeps an application's state, as
     /// `window.__INITIAL_STATE__ = {…}` does.
-    pub(crate) fn json(self) -> Option<&'d str> {
+    pub fn json(self) -> Option<&'d str> {
         let text = (self.tag() == Tag::SCRIPT).then(|| self.children().next())??;
         let text = text.data().span.of(self.document.source).trim();
         if self.attribute("type").is_some_and(|kind| kind.trim().to_ascii_lowercase().ends_with("json")) {

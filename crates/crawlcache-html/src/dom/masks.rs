@@ -5,7 +5,7 @@ use xxhash_rust::xxh64::xxh64;
 const SIGN: char = '~';
 
 /// The same for a plural, as labels are.
-pub(crate) fn mask(word: &str) -> String {
+pub fn mask(word: &str) -> String {
     format!("{SIGN}{:03x}", digest(word))
 }
 
@@ -42,12 +42,12 @@ pub(super) fn strip_masked<'a>(mut text: &'a str, mut pattern: &str) -> Option<&
     Some(text)
 }
 
-/// `mark` as `text` spells it.
-pub(crate) fn unmasked<'a>(mark: &'a str, text: &'a str) -> &'a str {
+/// `delimiter` as `text` spells it.
+pub fn unmasked<'a>(delimiter: &'a str, text: &'a str) -> &'a str {
     let spelled = |(at, _): (usize, char)| {
-        let splits_word = starts_masked(mark) && text[..at].ends_with(char::is_alphanumeric);
-        let rest = (!splits_word).then(|| strip_masked(&text[at..], mark))??;
+        let splits_word = starts_masked(delimiter) && text[..at].ends_with(char::is_alphanumeric);
+        let rest = (!splits_word).then(|| strip_masked(&text[at..], delimiter))??;
         Some(&text[at..text.len() - rest.len()])
     };
-    mark.contains(SIGN).then(|| text.char_indices().find_map(spelled)).flatten().unwrap_or(mark)
+    delimiter.contains(SIGN).then(|| text.char_indices().find_map(spelled)).flatten().unwrap_or(delimiter)
 }

@@ -21,17 +21,17 @@ mod xpath;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub(crate) use self::base::Base;
+pub use self::base::Base;
 pub use self::css::Css;
-pub(crate) use self::css::{quoted, split_outside_brackets};
+pub use self::css::{quoted, split_outside_brackets};
 pub use self::facts::Fact;
-pub(crate) use self::masks::{mask, unmasked};
+pub use self::masks::{mask, unmasked};
 pub(crate) use self::start_tags::{StartTag, for_each_start_tag};
-pub(crate) use self::tags::Tag;
+pub use self::tags::Tag;
 pub use self::template::dom_skeleton_hash;
-pub(crate) use self::text::{Lines, tidy};
+pub use self::text::{Lines, tidy};
 use self::tokens::{Attribute, Span};
-pub(crate) use self::xpath::XPath;
+pub use self::xpath::XPath;
 use crate::Error;
 
 /// What is too much to parse.
@@ -90,12 +90,13 @@ impl<'a> Document<'a> {
         Node { document: self, id }
     }
 
-    pub(crate) fn nodes(&self, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
+    /// The nodes with these ids.
+    pub fn nodes(&self, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
         ids.map(|id| self.node(id))
     }
 
     /// A quicker way to the nodes of one tag.
-    pub(crate) fn tagged(&self, tag: Tag, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
+    pub fn tagged(&self, tag: Tag, ids: Range<u32>) -> impl Iterator<Item = Node<'_>> {
         let nodes = self.nodes[ids.start as usize..ids.end as usize].iter();
         nodes.zip(ids).filter(move |(data, _)| data.tag == tag).map(|(_, id)| self.node(id))
     }
@@ -106,7 +107,7 @@ impl<'a> Document<'a> {
 pub struct Node<'d> {
     document: &'d Document<'d>,
     /// Its place in document order.
-    pub(crate) id: u32,
+    pub id: u32,
 }
 
 impl<'d> Node<'d> {
@@ -114,11 +115,13 @@ impl<'d> Node<'d> {
         &self.document.nodes[self.id as usize]
     }
 
-    pub(crate) fn document(self) -> &'d Document<'d> {
+    /// The page that it is in.
+    pub fn document(self) -> &'d Document<'d> {
         self.document
     }
 
-    pub(crate) fn tag(self) -> Tag {
+    /// Its name, as a number.
+    pub fn tag(self) -> Tag {
         self.data().tag
     }
 
@@ -179,18 +182,20 @@ impl<'d> Node<'d> {
         (self.data().end < self.parent()?.data().end).then(|| self.document.node(self.data().end))
     }
 
-    pub(crate) fn elements_before(self) -> impl Iterator<Item = Self> {
+    /// Its earlier sibling elements, the nearest first.
+    pub fn elements_before(self) -> impl Iterator<Item = Self> {
         let previous = |node: &Self| Some(node.data().previous).filter(|id| *id != 0);
         std::iter::successors(Some(self), move |node| previous(node).map(|id| self.document.node(id))).skip(1)
     }
 
-    pub(crate) fn elements_after(self) -> impl Iterator<Item = Self> {
+    /// Its later sibling elements.
+    pub fn elements_after(self) -> impl Iterator<Item = Self> {
         std::iter::successors(self.next_sibling(), |node| node.next_sibling())
             .filter(|node| node.is_element())
     }
 
     /// Its own id and those of everything in it.
-    pub(crate) fn ids(self) -> Range<u32> {
+    pub fn ids(self) -> Range<u32> {
         self.id..self.data().end
     }
 

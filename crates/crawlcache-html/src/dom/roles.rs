@@ -26,18 +26,18 @@ impl Node<'_> {
     }
 
     /// Whether it is a part of the page that repeats a value by chance, or cuts it short.
-    pub(crate) fn is_side(self) -> bool {
+    pub fn is_side(self) -> bool {
         self.is_called(&FRAME) || self.is_called(&ELSEWHERE)
     }
 
     /// Whether it is in a box of related items or of comments.
-    pub(crate) fn is_among_related(self) -> bool {
+    pub fn is_among_related(self) -> bool {
         let has_heading = |node: Self| self.document.tagged(Tag::of("h1"), node.ids()).next().is_some();
         self.lineage().any(|node| node.is_element() && node.is_called(&ELSEWHERE) && !has_heading(node))
     }
 
     /// Whether it is in the site's own header, menu or footer. Breadcrumbs are the page's.
-    pub(crate) fn is_in_frame(self) -> bool {
+    pub fn is_in_frame(self) -> bool {
         let is_frame = |node: Self| {
             let is_named = |name: &str| ["header", "footer", "nav"].contains(&name);
             let has_heading = || self.document.tagged(Tag::of("h1"), node.ids()).next().is_some();
@@ -52,26 +52,27 @@ impl Node<'_> {
     }
 
     /// Whether it is marked as no longer true, as a price before a sale is.
-    pub(crate) fn is_struck_out(self) -> bool {
+    pub fn is_struck_out(self) -> bool {
         const { [Tag::of("del"), Tag::of("s"), Tag::of("strike")] }.contains(&self.tag())
             || self.has_class_word(&["old", "was", "strike", "through", "rrp", "uvp"])
             || self.attribute("style").is_some_and(|style| style.contains("line-through"))
     }
 
     /// Whether it is struck out, or is a part of a price that is.
-    pub(crate) fn is_in_struck_out(self) -> bool {
+    pub fn is_in_struck_out(self) -> bool {
         self.lineage().take(4).any(Node::is_struck_out)
     }
 
     /// Whether it holds just the two decimals of a price, as in `12<sup>99</sup>`.
-    pub(crate) fn is_cents(self) -> bool {
+    pub fn is_cents(self) -> bool {
         self.ids().len() == 2
             && (self.tag() == const { Tag::of("sup") }
                 || self.has_class_word(&["cent", "cents", "decimal", "decimals", "fraction", "mantissa"]))
             && matches!(self.content().trim().as_bytes(), [b'0'..=b'9', b'0'..=b'9'])
     }
 
-    pub(crate) fn is_footnote_mark(self) -> bool {
+    /// Whether it refers to a footnote, as `<sup>[1]</sup>` does.
+    pub fn is_footnote_mark(self) -> bool {
         self.tag() == const { Tag::of("sup") } && self.text().starts_with('[')
     }
 

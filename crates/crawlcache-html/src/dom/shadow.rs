@@ -16,7 +16,7 @@ impl Node<'_> {
     }
 
     /// Whether it is a shadow root whose host has a text of its own, which is then the host's value.
-    pub(crate) fn is_decoration(self) -> bool {
+    pub fn is_decoration(self) -> bool {
         let after = || self.ids().end..self.parent().unwrap_or(self).ids().end.min(self.ids().end + REACH);
         self.is_shadow_root()
             && self.document.tagged(Tag::TEXT, after()).any(|text| !text.content().trim().is_empty())

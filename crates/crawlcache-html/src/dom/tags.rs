@@ -6,20 +6,26 @@ use rustc_hash::FxHashMap;
 
 /// An element's name as a number (FNV-1a of its lower case), so that names compare in one step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Tag(pub(crate) u64);
+pub struct Tag(pub u64);
 
 impl Tag {
     pub(crate) const EMPTY: Self = Self(0xcbf2_9ce4_8422_2325);
-    pub(crate) const TEXT: Self = Self::of("#text");
-    pub(crate) const HTML: Self = Self::of("html");
-    pub(crate) const HEAD: Self = Self::of("head");
-    pub(crate) const BODY: Self = Self::of("body");
-    pub(crate) const SCRIPT: Self = Self::of("script");
+    /// That of a text node.
+    pub const TEXT: Self = Self::of("#text");
+    /// `<html>`.
+    pub const HTML: Self = Self::of("html");
+    /// `<head>`.
+    pub const HEAD: Self = Self::of("head");
+    /// `<body>`.
+    pub const BODY: Self = Self::of("body");
+    /// `<script>`.
+    pub const SCRIPT: Self = Self::of("script");
     pub(crate) const NOSCRIPT: Self = Self::of("noscript");
     pub(super) const TEMPLATE: Self = Self::of("template");
     pub(super) const SLOT: Self = Self::of("slot");
 
-    pub(crate) const fn of(name: &str) -> Self {
+    /// The tag with this name.
+    pub const fn of(name: &str) -> Self {
         let (mut tag, mut at) = (Self::EMPTY, 0);
         while at < name.len() {
             (tag, at) = (tag.then(name.as_bytes()[at]), at + 1);

@@ -8,18 +8,21 @@ use super::tags::{BLOCK, UNSEEN, VERBATIM};
 use super::{Css, Document, Node};
 
 /// Text being gathered, with each run of white space made one space or one line end.
-pub(crate) struct Lines {
-    pub(crate) text: String,
+pub struct Lines {
+    /// The text so far.
+    pub text: String,
     line_end: char,
     gap: Option<char>,
 }
 
 impl Lines {
-    pub(crate) fn new(line_end: char) -> Self {
+    /// An empty text, whose lines will be joined by `line_end`.
+    pub fn new(line_end: char) -> Self {
         Self { text: String::new(), line_end, gap: None }
     }
 
-    pub(crate) fn push(&mut self, text: &str) {
+    /// Adds text, without its invisible characters.
+    pub fn push(&mut self, text: &str) {
         let mut rest = text;
         while let Some(character) = rest.chars().next() {
             let mut length = character.len_utf8();
@@ -42,7 +45,8 @@ impl Lines {
         }
     }
 
-    pub(crate) fn end_line(&mut self) {
+    /// Makes the next text start a line.
+    pub fn end_line(&mut self) {
         self.gap = Some(self.line_end);
     }
 }
@@ -57,7 +61,7 @@ fn plain_length(bytes: &[u8]) -> usize {
 }
 
 /// Text on one line, with single spaces.
-pub(crate) fn tidy(text: &str) -> String {
+pub fn tidy(text: &str) -> String {
     let mut line = Lines::new(' ');
     line.push(text);
     line.text
@@ -113,7 +117,7 @@ impl<'d> Node<'d> {
     }
 
     /// The texts in it as they were written, scripts too, with character references resolved.
-    pub(crate) fn content(self) -> Cow<'d, str> {
+    pub fn content(self) -> Cow<'d, str> {
         let source = self.data().span.of(self.document.source);
         match self.is_text() {
             true if self.data().flags & VERBATIM != 0 => source.into(),
@@ -130,7 +134,7 @@ impl<'d> Node<'d> {
 
     /// Whether this is a text node that reads as `label`, which is tidy. `Author:` and `Authors:` are
     /// one label.
-    pub(crate) fn is_label(self, label: &str) -> bool {
+    pub fn is_label(self, label: &str) -> bool {
         let source = self.data().span.bytes(self.document.source).trim_ascii_start();
         // Most texts are told apart by their first letter, with nothing decoded.
         let may_be = |first: &u8| match starts_masked(label) {
@@ -149,15 +153,17 @@ impl<'d> Node<'d> {
     }
 
     /// Whether it is an element whose content is never shown, such as a script.
-    pub(crate) fn is_unseen(self) -> bool {
+    pub fn is_unseen(self) -> bool {
         self.data().flags & UNSEEN != 0 && !self.is_shadow_root()
     }
 
-    pub(crate) fn is_block(self) -> bool {
+    /// Whether it is shown on lines of its own.
+    pub fn is_block(self) -> bool {
         self.data().flags & BLOCK != 0
     }
 
-    pub(crate) fn is_hidden(self) -> bool {
+    /// Whether its own `hidden` or `style` attribute hides it.
+    pub fn is_hidden(self) -> bool {
         let hides =
             |style: Cow<'_, str>| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
         self.attribute("hidden").is_some() || self.attribute("style").is_some_and(hides)
@@ -173,7 +179,7 @@ impl<'d> Node<'d> {
     }
 
     /// Adds its text to `lines`. `enter` is asked about each element inside it, and may add more.
-    pub(crate) fn write(self, lines: &mut Lines, mut enter: impl FnMut(Self, &mut Lines) -> bool) {
+    pub fn write(self, lines: &mut Lines, mut enter: impl FnMut(Self, &mut Lines) -> bool) {
         // What comes after the present nodes, and whether a line ends before it.
         let (mut ids, mut later, mut slots) = (self.ids(), Vec::new(), Slots::default());
         loop {

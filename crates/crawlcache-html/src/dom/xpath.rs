@@ -8,8 +8,9 @@ use xpath_eval::{EvaluationContext, ExpandedName, NodeKind, Value};
 use super::{Document, Node, Tag, css};
 use crate::Error;
 
+/// A compiled XPath 1.0 expression.
 #[derive(Debug, Clone)]
-pub(crate) struct XPath(xpath_eval::Expr);
+pub struct XPath(xpath_eval::Expr);
 
 impl FromStr for XPath {
     type Err = Error;
@@ -27,7 +28,7 @@ impl FromStr for XPath {
 
 impl XPath {
     /// Each match with its text. An attribute or a computed value is given with its element.
-    pub(crate) fn select<'d>(&self, scope: Node<'d>) -> Vec<(Node<'d>, String)> {
+    pub fn select<'d>(&self, scope: Node<'d>) -> Vec<(Node<'d>, String)> {
         match xpath_eval::evaluate(&self.0, &EvaluationContext::new(Item::from(scope))) {
             Ok(Value::NodeSet(items)) => {
                 let text = |item: Item<'d>| {

@@ -93,7 +93,7 @@ impl Pages {
         let page = PageRequest { request: self.request(&request, "")?, options, also_as };
         let since =
             waited.and_then(|waited| Instant::now().checked_sub(Duration::try_from_secs_f64(waited).ok()?));
-        match self.cache().run(py, |cache| Ok(cache.page(&page, since)))? {
+        match self.cache().run(py, |cache| Ok(cache.pages().lookup(&page, since)))? {
             PageLookup::Hit(hit) => Snapshot(hit.into()).into_py_any(py),
             PageLookup::Wait(pause) => pause.as_secs_f64().into_py_any(py),
             PageLookup::Render(render) => {
@@ -121,6 +121,6 @@ impl Pages {
     /// Empties one layer, of one host or of all, and leaves the other layers alone.
     fn clear(&self, py: Python<'_>, layer: &str, host: Option<&str>) -> PyResult<u64> {
         let filter = layer_filter(layer, host)?;
-        self.cache().run(py, |cache| cache.remove_from_layer(&filter))
+        self.cache().run(py, |cache| cache.upkeep().remove_from_layer(&filter))
     }
 }

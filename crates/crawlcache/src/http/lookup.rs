@@ -181,6 +181,11 @@ impl Cache {
         self.engine.count_served(&hit.entry.record, hit.outcome, hit.reason, Duration::ZERO);
     }
 
+    /// Where the reply to a request is stored, or would be.
+    pub fn address(&self, request: &Request) -> crawlcache_core::Address {
+        self.engine.find(request, Read::INSPECT_RECORD).address
+    }
+
     /// The entry stored for a request, fresh or not. It counts as no hit.
     pub fn stored(&self, request: &Request) -> Option<Entry> {
         self.engine.find(request, Read::INSPECT).stored
@@ -202,8 +207,8 @@ impl Cache {
     /// Returns whether there was one.
     pub fn reject(&self, request: &Request) -> bool {
         let address = self.engine.find(request, Read::INSPECT).address;
-        self.reject_snapshots(&address.url);
-        self.reject_entry(address.key, &address.url) || self.reject_data(&address.url)
+        self.pages().reject_snapshots(&address.url);
+        self.reject_entry(address.key, &address.url) || self.pages().reject_data(&address.url)
     }
 
     /// [`Self::reject`] by the key and stored URL of a reply, which still name it after a login has
@@ -211,7 +216,7 @@ impl Cache {
     pub fn reject_entry(&self, key: Key, url: &str) -> bool {
         let stored = self.engine.read(&key, Read::INSPECT_RECORD);
         let was_stored = !matches!(stored, Ok(None));
-        stored.iter().flatten().for_each(|entry| self.reject_with(&entry.record));
+        stored.iter().flatten().for_each(|entry| self.pages().reject_with(&entry.record));
         self.engine.withdraw_redirects(url, true);
         self.engine.submit(Job::ready(Change::Delete(key), None));
         self.flush();

@@ -111,7 +111,7 @@ impl Cache {
             let is_nearby =
                 |record: &Record| nearby.iter().any(|(_, page)| record.url.split('?').next() == Some(page));
             for prefix in prefixes {
-                for listed in self.list(Layer::Http, vec![prefix]).take(MOST_CANDIDATES) {
+                for listed in self.entries().list(&[Layer::Http], &[prefix]).take(MOST_CANDIDATES) {
                     let Some(record) = listed?.ok().filter(is_nearby) else { continue };
                     let differences = compare(&requested, &facts(&record.method, &record.url, &record.parts));
                     if nearest.as_ref().is_none_or(|(_, fewest)| differences.len() < fewest.len()) {

@@ -4,18 +4,20 @@ use std::collections::HashSet;
 
 use crawlcache_core::{Key, Layer, UrlPattern};
 
-use crate::store::{Change, Listed, Read};
-use crate::{Cache, Counts, Error, Filter};
+use super::Upkeep;
+use crate::store::{Listed, Read};
+use crate::{Counts, Error, Filter};
 
-impl Cache {
+impl Upkeep<'_> {
     /// Removes the entries that `filter` selects, with their history and the snapshots that were
     /// made from them. Returns how many entries.
     pub fn remove(&self, filter: &Filter) -> Result<u64, Error> {
         let mut keys = HashSet::new();
-        let chosen = self.records(filter).map(|record| Ok(record?.key));
-        let removed = self.delete(chosen.inspect(|key| keys.extend(key.as_ref().ok().copied())))?;
+        let chosen = self.cache.entries().records(filter).map(|record| Ok(record?.key));
+        let removed =
+            self.cache.entries().delete(chosen.inspect(|key| keys.extend(key.as_ref().ok().copied())))?;
         if filter.layer == Layer::Http {
-            self.remove_pages(filter, &keys)?;
+            self.cache.pages().remove_pages(filter, &keys)?;
         }
         self.shrink()?;
         Ok(removed)
@@ -23,7 +25,10 @@ impl Cache {
 
     /// Like [`Self::remove`], but leaves the other layers alone.
     pub fn remove_from_layer(&self, filter: &Filter) -> Result<u64, Error> {
-        let removed = self.delete(self.records(filter).map(|record| Ok(record?.key)))?;
+        let removed = self
+            .cache
+            .entries()
+            .delete(self.cache.entries().records(filter).map(|record| Ok(record?.key)))?;
         self.shrink()?;
         Ok(removed)
     }
@@ -31,10 +36,10 @@ impl Cache {
     /// Removes one entry, with its history and the snapshots that were made from it. Returns how many
     /// entries had that key.
     pub fn remove_entry(&self, key: &Key) -> Result<u64, Error> {
-        self.flush();
-        let was_stored = !matches!(self.engine.read(key, Read::INSPECT_RECORD), Ok(None));
-        self.delete([Ok(*key)].into_iter())?;
-        self.remove_pages_made_from(key)?;
+        self.cache.flush();
+        let was_stored = !matches!(self.cache.engine.read(key, Read::INSPECT_RECORD), Ok(None));
+        self.cache.entries().delete([Ok(*key)].into_iter())?;
+        self.cache.pages().remove_pages_made_from(key)?;
         self.shrink()?;
         Ok(was_stored.into())
     }
@@ -46,7 +51,8 @@ impl Cache {
         // Claims are of no host, and go last since they guard the replies.
         let others = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim).collect();
         for layers in [others].into_iter().chain(host.is_none().then(|| vec![Layer::Claim])) {
-            let listed = self.list_layers(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
+            let listed =
+                self.cache.entries().list(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
             let mut chosen = |listed: Listed| {
                 let (key, layer, url) = listed.map_or_else(
                     |bad| (bad.key, Layer::Http, bad.url),
@@ -56,28 +62,16 @@ impl Cache {
                 replies += u64::from(is_chosen && layer == Layer::Http);
                 is_chosen.then_some(key)
             };
-            self.delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
+            self.cache
+                .entries()
+                .delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
         }
         self.shrink()?;
         Ok(replies)
     }
 
-    pub(crate) fn delete(&self, mut keys: impl Iterator<Item = Result<Key, Error>>) -> Result<u64, Error> {
-        const BATCH: usize = 2000;
-        let mut deleted = 0;
-        loop {
-            let batch: Vec<Change> =
-                keys.by_ref().take(BATCH).map(|key| key.map(Change::Delete)).collect::<Result<_, _>>()?;
-            if batch.is_empty() {
-                return Ok(deleted);
-            }
-            self.engine.with_store(|store| store.write(&batch))?;
-            deleted += batch.len() as u64;
-        }
-    }
-
     /// A store gives freed space back when it is idle.
     fn shrink(&self) -> Result<(), Error> {
-        self.engine.with_store(|store| store.tick(&Counts::default(), true))
+        self.cache.engine.with_store(|store| store.tick(&Counts::default(), true))
     }
 }

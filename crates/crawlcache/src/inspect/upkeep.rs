@@ -4,10 +4,11 @@ use std::time::SystemTime;
 
 use crawlcache_core::{Damage, Digest, Layer, Record};
 
+use super::Upkeep;
 use crate::store::Damaged;
-use crate::{Cache, Error, Filter};
+use crate::{Error, Filter};
 
-/// What [`Cache::verify`] found.
+/// What [`Upkeep::verify`] found.
 #[derive(Debug, Default)]
 pub struct Verification {
     /// How many entries are whole.
@@ -18,7 +19,7 @@ pub struct Verification {
     pub store_damage: Option<String>,
 }
 
-/// What [`Cache::collect_garbage`] did.
+/// What [`Upkeep::collect_garbage`] did.
 #[derive(Debug, Default)]
 pub struct Collected {
     /// Damaged entries removed.
@@ -33,11 +34,14 @@ pub struct Collected {
     pub size_after: u64,
 }
 
-impl Cache {
+impl Upkeep<'_> {
     /// Reads every entry and checks it against its digests. Changes nothing.
     pub fn verify(&self) -> Result<Verification, Error> {
         let mut found = Verification::default();
-        match self.verify_entries(&mut found).and_then(|()| self.engine.with_store(|store| store.check())) {
+        match self
+            .verify_entries(&mut found)
+            .and_then(|()| self.cache.engine.with_store(|store| store.check()))
+        {
             Err(Error::DamagedStore(why)) => found.store_damage = Some(why),
             other => other?,
         }
@@ -47,23 +51,27 @@ impl Cache {
     /// Repairs the store, removes damaged entries, applies the size cap and frees unused space.
     /// Expired entries still serve revalidations and offline runs, so they go only if asked.
     pub fn collect_garbage(&self, expired_too: bool) -> Result<Collected, Error> {
-        let engine = &self.engine;
+        let engine = &self.cache.engine;
         let size_before = engine.with_store(|store| store.size())?;
         let mut found = self.verify()?;
         if found.store_damage.is_some() {
             engine.with_store(|store| store.repair())?;
             found = self.verify()?;
         }
-        let damaged = self.delete(found.damaged.iter().map(|damaged| Ok(damaged.key)))?;
+        let damaged = self.cache.entries().delete(found.damaged.iter().map(|damaged| Ok(damaged.key)))?;
         let is_expired = |record: &Record| {
             let ttl = engine.settings.policy.ttl_of(&record.url, Some(&record.head));
             !ttl.is_some_and(|ttl| record.is_fresh(ttl, engine.now()))
         };
         let mut expired = 0;
         if expired_too {
-            let records =
-                self.records(&Filter::default()).filter(|record| record.as_ref().map_or(true, is_expired));
-            expired = self.delete(records.map(|record| Ok(record?.key)))? + self.remove_expired_pages()?;
+            let records = self
+                .cache
+                .entries()
+                .records(&Filter::default())
+                .filter(|record| record.as_ref().map_or(true, is_expired));
+            expired = self.cache.entries().delete(records.map(|record| Ok(record?.key)))?
+                + self.cache.pages().remove_expired_pages()?;
         }
         let evicted = engine.with_store(|store| store.compact())?;
         Ok(Collected {
@@ -79,17 +87,21 @@ impl Cache {
     /// `budget` entries, from where the last sweep stopped, and removes the damaged ones and the
     /// replies last confirmed before `cutoff`. Returns how many; other stores are left as they are.
     pub fn sweep(&self, cutoff: SystemTime, budget: usize) -> Result<u64, Error> {
-        self.flush();
+        self.cache.flush();
         let is_expired =
             |record: &Record| matches!(record.layer, Layer::Http | Layer::Page) && record.checked_at < cutoff;
-        self.engine.with_store(|store| store.unindexed().map_or(Ok(0), |all| all.sweep(budget, &is_expired)))
+        self.cache
+            .engine
+            .with_store(|store| store.unindexed().map_or(Ok(0), |all| all.sweep(budget, &is_expired)))
     }
 
     fn verify_entries(&self, found: &mut Verification) -> Result<(), Error> {
-        self.flush();
+        self.cache.flush();
         let mut after = None;
         let walk = |after: Option<&str>| {
-            self.engine.with_store(|store| store.unindexed().map(|all| all.walk(after, true)).transpose())
+            self.cache
+                .engine
+                .with_store(|store| store.unindexed().map(|all| all.walk(after, true)).transpose())
         };
         while let Some(page) = walk(after.as_deref())? {
             found.sound += page.listed.iter().flatten().count() as u64;
@@ -99,7 +111,7 @@ impl Cache {
                 return Ok(());
             }
         }
-        for listed in self.list_layers(Layer::ALL, &[String::new()]) {
+        for listed in self.cache.entries().list(Layer::ALL, &[String::new()]) {
             let Record { key, url, .. } = match listed? {
                 Ok(record) => record,
                 Err(damaged) => {
@@ -107,7 +119,7 @@ impl Cache {
                     continue;
                 }
             };
-            match self.entry(&key) {
+            match self.cache.entries().get(&key) {
                 Ok(Some(entry)) if Digest::of(&entry.body) == entry.record.body_digest => found.sound += 1,
                 Ok(Some(_)) => found.damaged.push(Damaged { key, url, damage: Damage::Checksum }),
                 Err(Error::DamagedEntry(damage)) => found.damaged.push(Damaged { key, url, damage }),

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use crawlcache_core::snapshot::{Dependency, Purpose};
 use crawlcache_core::{Headers, Jar, Request, cookies};
 use url::Url;
 
-use super::recording::{Purpose, Received, Recording, Source};
+use super::recording::{Received, Recording};
 use crate::{Cache, Outcome};
 
 /// Finds out whether a snapshot is still right. Send each [`Self::next_requests`] through the cache
@@ -13,7 +14,7 @@ use crate::{Cache, Outcome};
 #[derive(Debug)]
 pub struct Check {
     cache: Cache,
-    pub(super) sources: Vec<Source>,
+    pub(super) dependencies: Vec<Dependency>,
     recording: Recording,
     jar: Jar,
     /// The newest last.
@@ -57,10 +58,10 @@ impl Handed {
 }
 
 impl Check {
-    pub(super) fn new(cache: &Cache, page: &Request, sources: Vec<Source>) -> Self {
+    pub(super) fn new(cache: &Cache, page: &Request, dependencies: Vec<Dependency>) -> Self {
         Self {
             cache: cache.clone(),
-            sources,
+            dependencies,
             recording: Recording::new(cache, page, false),
             jar: if let Jar::Own(_) = page.control.jar { page.control.jar.clone() } else { Jar::own() },
             cookies: Vec::new(),
@@ -76,10 +77,11 @@ impl Check {
     pub fn next_requests(&mut self, base: impl Fn(&Url) -> Request) -> Vec<Request> {
         let start = self.under_way.end;
         let mut requests = Vec::new();
-        for source in self.sources.iter().skip(start).take_while(|_| self.confirmed == start) {
+        for dependency in self.dependencies.iter().skip(start).take_while(|_| self.confirmed == start) {
             // A document may start a session, which what follows it relies on.
-            let follows_document = !requests.is_empty() && self.sources[start].purpose == Purpose::Document;
-            match self.repeat(source, &base).filter(|_| !follows_document) {
+            let follows_document =
+                !requests.is_empty() && self.dependencies[start].purpose == Purpose::Document;
+            match self.repeat(dependency, &base).filter(|_| !follows_document) {
                 Some(request) => requests.push(request),
                 None => break,
             }
@@ -91,27 +93,29 @@ impl Check {
 
     /// Reports the reply to the request at `index` of the last batch. One that got none is left out.
     pub fn answered(&mut self, index: usize, reply: Received<'_>, outcome: Outcome) {
-        let (source, host) = (&mut self.sources[self.under_way.start + index], self.urls[index].host_str());
+        let (dependency, host) =
+            (&mut self.dependencies[self.under_way.start + index], self.urls[index].host_str());
         let set = reply.head.headers.all("set-cookie").filter_map(|line| Handed::new(host?, line));
         self.cookies.extend(set);
-        if reply.fingerprint() == source.fingerprint {
-            source.checked_at = self.cache.engine.now().checked_sub(reply.age).unwrap_or(source.checked_at);
+        if reply.fingerprint() == dependency.fingerprint {
+            dependency.checked_at =
+                self.cache.engine.now().checked_sub(reply.age).unwrap_or(dependency.checked_at);
             self.confirmed += 1;
             self.is_stale |= outcome == Outcome::Stale;
         }
     }
 
     pub(super) fn is_unchanged(&self) -> bool {
-        self.confirmed == self.sources.len()
+        self.confirmed == self.dependencies.len()
     }
 
     /// `None` if the request cannot be made again as it was: a script gave it a token or a cookie.
-    fn repeat(&self, source: &Source, base: impl Fn(&Url) -> Request) -> Option<Request> {
-        let mut request = base(&source.url.parse().ok()?);
-        request.headers.overlay(&source.headers);
-        (request.defaults, request.control.jar) = (source.defaults.clone(), self.jar.clone());
+    fn repeat(&self, dependency: &Dependency, base: impl Fn(&Url) -> Request) -> Option<Request> {
+        let mut request = base(&dependency.url.parse().ok()?);
+        request.headers.overlay(&dependency.headers);
+        (request.defaults, request.control.jar) = (dependency.defaults.clone(), self.jar.clone());
         let mut pairs = Vec::new();
-        for name in &source.cookie_names {
+        for name in &dependency.cookie_names {
             let host = request.url.host_str()?;
             let is_it = |cookie: &&Handed| cookie.name == name.as_bytes() && cookie.goes_to(host);
             match self.cookies.iter().rev().find(is_it) {
@@ -124,7 +128,7 @@ impl Check {
             }
         }
         request.headers = request.headers.amended(&Headers::from_iter([("Cookie", pairs.join(&b"; "[..]))]));
-        let sent = self.recording.sending(&mut request, source.purpose);
-        (sent.key() == source.key).then_some(request)
+        let sent = self.recording.sending(&mut request, dependency.purpose);
+        (sent.key() == dependency.key).then_some(request)
     }
 }

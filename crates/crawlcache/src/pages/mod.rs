@@ -1,6 +1,6 @@
 //! The page layer: what a browser made of a page, and the replies that it made it from.
 //!
-//! [`Cache::page`] answers with a [`Snapshot`], or with a [`Render`] to carry out. If an expired
+//! [`Pages::lookup`] answers with a [`Snapshot`], or with a [`Render`] to carry out. If an expired
 //! snapshot is there, first repeat its requests ([`Render::check`]): when no reply has changed, it
 //! is fresh again and no browser is needed.
 
@@ -13,15 +13,14 @@ mod upkeep;
 
 use std::time::{Duration, Instant};
 
-use crawlcache_core::{Action, Address, Decision, Digest, Entry, Key, Reason, Record, Request, Ttl};
+use crawlcache_core::snapshot::Manifest;
+use crawlcache_core::{Action, Address, Decision, Digest, Entry, Key, Reason, Request, Ttl};
 
 pub use self::check::Check;
-pub use self::recording::{Purpose, Received, Recording, Sent};
-pub(crate) use self::rejection::carry_snapshots;
-#[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
-pub(crate) use self::rejection::rejected_with;
+pub use crawlcache_core::snapshot::Purpose;
+
+pub use self::recording::{Received, Recording, Sent};
 pub use self::render::Render;
-use self::snapshot::Manifest;
 pub use self::snapshot::{DataReply, Snapshot};
 pub use self::upkeep::PageRecord;
 use crate::engine::Engine;
@@ -85,11 +84,24 @@ struct Stored {
     manifest: Manifest,
 }
 
+/// A cache's snapshots.
+#[derive(Debug, Clone, Copy)]
+pub struct Pages<'a> {
+    cache: &'a Cache,
+}
+
 impl Cache {
+    /// Its rendered pages.
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { cache: self }
+    }
+}
+
+impl Pages<'_> {
     /// Looks a page up. Pass the time of the first call as `waiting_since`, or `None` never to wait
     /// for another caller's render.
-    pub fn page(&self, page: &PageRequest, waiting_since: Option<Instant>) -> PageLookup {
-        let engine = &self.engine;
+    pub fn lookup(&self, page: &PageRequest, waiting_since: Option<Instant>) -> PageLookup {
+        let engine = &self.cache.engine;
         engine.keep_ticking();
         let address = engine.page_address(page);
         let (mut stored, mut decision) = engine.find_page(page, &address);
@@ -112,7 +124,7 @@ impl Cache {
             Some(stored) if decision.action == Action::Serve => {
                 PageLookup::Hit(engine.serve_page(page, &address, stored, Outcome::Hit, decision.reason))
             }
-            _ => PageLookup::Render(Render::begin(self, page, address, stored, decision, flight)),
+            _ => PageLookup::Render(Render::begin(self.cache, page, address, stored, decision, flight)),
         }
     }
 }
@@ -154,23 +166,14 @@ impl Engine {
         let mut request = Request::new("GET", page.request.url.clone());
         request.control = page.request.control.clone();
         request.control.ttl = Some(match &stored {
-            Some(stored) if self.is_page_fresh(&stored.entry.record, &stored.manifest, ttl) => Ttl::Forever,
+            Some(stored) if stored.manifest.is_fresh(&stored.entry.record, policy, ttl, self.now()) => {
+                Ttl::Forever
+            }
             _ => Ttl::For(Duration::ZERO),
         });
         let record = stored.as_ref().map(|stored| &stored.entry.record);
         let decision = policy.decide(&request, &address.url, record, self.now(), self.opened_at);
         (stored, decision)
-    }
-
-    /// A snapshot is as old as the replies that it was made from, each by its own TTL unless pages have one.
-    fn is_page_fresh(&self, record: &Record, manifest: &Manifest, page_ttl: Option<Ttl>) -> bool {
-        let (policy, now) = (&self.settings.policy, self.now());
-        let is_own_fresh = |ttl| record.is_fresh(page_ttl.unwrap_or(ttl), now);
-        policy.ttl_of(&record.url, Some(&record.head)).is_some_and(is_own_fresh)
-            && manifest.sources.iter().all(|source| {
-                let age = now.duration_since(source.checked_at).unwrap_or_default();
-                source.ttl(policy).is_some_and(|ttl| page_ttl.unwrap_or(ttl).covers(age))
-            })
     }
 
     fn serve_page(

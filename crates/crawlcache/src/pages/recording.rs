@@ -1,20 +1,18 @@
 //! The requests that a browser makes for one page.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
-use crawlcache_core::{
-    Digest, Head, Headers, Key, Media, Policy, Request, Ttl, challenge_vendor, cookies, is_public_header,
-};
-use serde::{Deserialize, Serialize};
+use crawlcache_core::snapshot::{Dependency, Purpose};
+use crawlcache_core::{Digest, Head, Key, Media, Request, Ttl, challenge_vendor, cookies, is_public_header};
 use url::Url;
 
 use super::DataReply;
 use crate::Cache;
 
 /// A page that makes more requests than this is rendered again rather than checked.
-const MOST_SOURCES: usize = 1000;
+const MOST_DEPENDENCIES: usize = 1000;
 
 /// The last words of addresses at which pages ask about their visitor.
 const VISITOR: &[&str] = &[
@@ -46,34 +44,6 @@ fn is_about_visitor(url: &Url) -> bool {
     VISITOR.contains(&stem.as_str())
 }
 
-/// What a request is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Purpose {
-    /// The page or one of its frames.
-    Document,
-    /// A script.
-    Script,
-    /// What a script asked for.
-    Data,
-    /// What a page can do without, such as a picture in a screenshot.
-    Other,
-}
-
-impl Purpose {
-    /// By a browser's name for a type of resource. `None` for what no snapshot depends on.
-    pub fn of(resource_type: &str, has_screenshot: bool) -> Option<Self> {
-        match resource_type.to_ascii_lowercase().as_str() {
-            "document" => Some(Self::Document),
-            "script" => Some(Self::Script),
-            "xhr" | "fetch" | "eventsource" | "websocket" => Some(Self::Data),
-            // The script of a worker is among these.
-            "other" => Some(Self::Other),
-            "stylesheet" | "image" | "font" if has_screenshot => Some(Self::Other),
-            _ => None,
-        }
-    }
-}
-
 /// A reply as the browser got it.
 #[derive(Debug, Clone, Copy)]
 pub struct Received<'a> {
@@ -100,37 +70,10 @@ impl Received<'_> {
     }
 }
 
-/// One reply that a page was made from, and as much of its request as may be written down. The order
-/// of the fields is part of the format.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Source {
-    pub(super) purpose: Purpose,
-    /// A repeated request is the same one only if it has this key.
-    pub(super) key: Key,
-    /// As it was sent, unless it holds a secret.
-    pub(super) url: String,
-    pub(super) headers: Headers,
-    pub(super) defaults: Headers,
-    pub(super) cookie_names: Vec<String>,
-    content_type: String,
-    pub(super) fingerprint: Digest,
-    pub(super) checked_at: SystemTime,
-}
-
-impl Source {
-    pub(super) fn ttl(&self, policy: &Policy) -> Option<Ttl> {
-        if policy.rules.is_empty() {
-            return Some(policy.ttl);
-        }
-        let head = Head::new(200, Headers::from_iter([("Content-Type", &self.content_type)]));
-        policy.ttl_of(&self.url, Some(&head))
-    }
-}
-
 /// A request that is under way.
 #[derive(Debug, Clone)]
 pub struct Sent {
-    source: Source,
+    dependency: Dependency,
     stored_url: String,
     is_repeatable: bool,
     is_about_visitor: bool,
@@ -144,7 +87,7 @@ pub struct Recording {
     /// How old the page may be, if pages have a TTL of their own.
     ttl: Option<Ttl>,
     fingerprints: HashMap<Key, Digest>,
-    pub(super) sources: Vec<Source>,
+    pub(super) dependencies: Vec<Dependency>,
     pub(super) is_checkable: bool,
     /// The credentials and logins that its requests showed.
     pub(super) marks: Vec<Digest>,
@@ -162,7 +105,7 @@ impl Recording {
             cache: cache.clone(),
             ttl: page.control.ttl.or(cache.settings().page_ttl),
             fingerprints: HashMap::new(),
-            sources: Vec::new(),
+            dependencies: Vec::new(),
             is_checkable: true,
             marks: Vec::new(),
             replies: Vec::new(),
@@ -192,7 +135,7 @@ impl Recording {
         });
         let has_secrets = engine.keyer.has_secrets(&request.url);
         let names = cookies::sent(&request.headers).map(|(name, _)| String::from_utf8_lossy(name).into());
-        let source = Source {
+        let dependency = Dependency {
             purpose,
             key: address.key,
             url: if has_secrets { address.url.clone() } else { request.url.to_string() },
@@ -206,12 +149,12 @@ impl Recording {
         let is_repeatable = request.method == "GET" && !has_secrets && request.headers.get("range").is_none();
         let is_about_visitor =
             purpose == Purpose::Data && request.method == "GET" && is_about_visitor(&request.url);
-        Sent { source, stored_url: address.url, is_repeatable, is_about_visitor, marks: address.marks }
+        Sent { dependency, stored_url: address.url, is_repeatable, is_about_visitor, marks: address.marks }
     }
 
     /// Notes its reply.
     pub fn answered(&mut self, sent: Sent, reply: Received<'_>) {
-        let (head, purpose) = (reply.head, sent.source.purpose);
+        let (head, purpose) = (reply.head, sent.dependency.purpose);
         let is_missing = matches!(head.status, 404 | 410);
         // "You have no cart" and "you are not logged in" are answers.
         let is_answer = match head.status {
@@ -226,21 +169,22 @@ impl Recording {
         } else if !is_answer {
             self.failed(&sent, &format!("status {}", head.status));
         }
-        let Sent { mut source, stored_url, is_repeatable, marks, .. } = sent;
-        source.fingerprint = reply.fingerprint();
-        let earlier = self.fingerprints.insert(source.key, source.fingerprint);
+        let Sent { mut dependency, stored_url, is_repeatable, marks, .. } = sent;
+        dependency.fingerprint = reply.fingerprint();
+        let earlier = self.fingerprints.insert(dependency.key, dependency.fingerprint);
         self.is_checkable &= is_repeatable;
-        if earlier == Some(source.fingerprint) {
+        if earlier == Some(dependency.fingerprint) {
             return;
         }
-        self.is_checkable &= earlier.is_none() && self.sources.len() < MOST_SOURCES;
+        self.is_checkable &= earlier.is_none() && self.dependencies.len() < MOST_DEPENDENCIES;
         self.marks.extend(marks);
         if purpose == Purpose::Data && head.media_type().media() == Media::Json {
             self.replies.push(DataReply { url: stored_url, status: head.status, body: reply.body.clone() });
         }
-        source.content_type = head.media_type().essence();
-        source.checked_at = self.cache.engine.now().checked_sub(reply.age).unwrap_or(source.checked_at);
-        self.sources.push(source);
+        dependency.content_type = head.media_type().essence();
+        dependency.checked_at =
+            self.cache.engine.now().checked_sub(reply.age).unwrap_or(dependency.checked_at);
+        self.dependencies.push(dependency);
     }
 
     /// Notes that it got none.
@@ -273,6 +217,6 @@ impl Recording {
 
 impl Sent {
     pub(super) fn key(&self) -> Key {
-        self.source.key
+        self.dependency.key
     }
 }

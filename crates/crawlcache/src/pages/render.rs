@@ -59,7 +59,7 @@ impl Render {
     pub fn check(&self) -> Option<Check> {
         let manifest = &self.stored.as_ref()?.manifest;
         (self.decision.action == Action::Revalidate && manifest.is_checkable)
-            .then(|| Check::new(&self.cache, &self.page.request, manifest.sources.clone()))
+            .then(|| Check::new(&self.cache, &self.page.request, manifest.dependencies.clone()))
     }
 
     /// The expired snapshot, if the check found every reply unchanged.
@@ -69,8 +69,8 @@ impl Render {
         let (outcome, reason) = if check.is_stale {
             (Outcome::Stale, Reason::OriginFailed)
         } else {
-            self.cache.note_snapshot(&check.sources, self.address.key);
-            stored.manifest.sources = check.sources;
+            self.cache.pages().note_snapshot(&check.dependencies, self.address.key);
+            stored.manifest.dependencies = check.dependencies;
             stored.manifest.save_in(&mut stored.entry.record);
             stored.entry.record.checked_at = engine.now();
             engine.submit(Job::ready(Change::Put(Arc::new(stored.entry.clone())), self.flight.take()));
@@ -99,7 +99,7 @@ impl Render {
     /// Ends a render that gave no page. If the site said that it is gone, its snapshots go too.
     pub fn fail(&self, recording: &Recording) {
         if recording.is_gone {
-            self.cache.withdraw_snapshots(&self.address.key, |_| true);
+            self.cache.pages().withdraw_snapshots(&self.address.key, |_| true);
         }
     }
 
@@ -109,11 +109,11 @@ impl Render {
         if recording.flaw().is_some() || snapshot.status >= 400 {
             self.fail(&recording);
         }
-        let sources = recording.sources.clone();
+        let dependencies = recording.dependencies.clone();
         let entry = self.admit(snapshot, recording, self.started.elapsed());
         engine.count(COUNTERS, if entry.is_ok() { "stored" } else { "refused" }, 1);
         let entry = Arc::new(entry?);
-        self.cache.note_snapshot(&sources, self.address.key);
+        self.cache.pages().note_snapshot(&dependencies, self.address.key);
         if self.decision.reason != Reason::Absent {
             // Or a folder would keep what is replaced as history.
             engine.submit(Job::ready(Change::Delete(self.address.key), None));
@@ -128,7 +128,7 @@ impl Render {
         if recording.flaw().is_some() {
             return Err(Refusal::Incomplete);
         } else if self.decision.reason == Reason::Rule
-            || recording.sources.iter().any(|it| it.ttl(policy).is_none())
+            || recording.dependencies.iter().any(|it| it.ttl(policy).is_none())
         {
             return Err(Refusal::Rule);
         } else if self.outcome() == Outcome::Bypass || !engine.is_recording() {
@@ -144,8 +144,8 @@ impl Render {
         }
         let mut entry = Entry::new(Layer::Page, &self.address, head, body, engine.now());
         entry.record.elapsed = elapsed;
-        manifest.is_checkable = recording.is_checkable && !recording.sources.is_empty();
-        manifest.sources = recording.sources;
+        manifest.is_checkable = recording.is_checkable && !recording.dependencies.is_empty();
+        manifest.dependencies = recording.dependencies;
         manifest.save_in(&mut entry.record);
         Ok(entry)
     }

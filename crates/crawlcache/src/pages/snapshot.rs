@@ -1,12 +1,9 @@
 //! A rendered page, and its form as an entry. See `docs/format.md`.
 
 use bytes::Bytes;
+use crawlcache_core::snapshot::Manifest;
 use crawlcache_core::{Entry, Head, Headers, Record};
-use serde::{Deserialize, Serialize};
 
-use super::recording::Source;
-
-const MANIFEST_NOTE: &str = "page";
 /// Holds the final URL where that is another one. A header is where the request's secrets get hidden.
 const FINAL_URL: &str = "Content-Location";
 
@@ -36,31 +33,6 @@ pub struct DataReply {
     pub status: u16,
     /// Its decoded body.
     pub body: Bytes,
-}
-
-/// How an entry's body divides, and what the page was made from. The order of the fields is part of
-/// the format.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Manifest {
-    pub(super) html_size: usize,
-    /// URL, status and size.
-    pub(super) replies: Vec<(String, u16, usize)>,
-    pub(super) screenshot_size: Option<usize>,
-    /// The final URL has the request's fragment, which may be a secret and is not stored.
-    keeps_fragment: bool,
-    pub(super) sources: Vec<Source>,
-    /// Repeating the requests of `sources` shows whether the page has changed.
-    pub(super) is_checkable: bool,
-}
-
-impl Manifest {
-    pub(super) fn of(record: &Record) -> Option<Self> {
-        postcard::from_bytes(record.notes.get(MANIFEST_NOTE)?).ok()
-    }
-
-    pub(super) fn save_in(&self, record: &mut Record) {
-        record.notes.set(MANIFEST_NOTE, postcard::to_stdvec(self).expect("a manifest holds plain data"));
-    }
 }
 
 fn split_fragment(url: &str) -> (&str, &str) {

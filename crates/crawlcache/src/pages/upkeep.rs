@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use crawlcache_core::snapshot::Manifest;
 use crawlcache_core::{Head, Key, Layer, Record};
 
-use super::snapshot::{Manifest, moved_to};
-use super::{COUNTERS, OPTIONS_PART, PageRequest, Snapshot};
+use super::snapshot::moved_to;
+use super::{COUNTERS, OPTIONS_PART, PageRequest, Pages, Snapshot};
 use crate::store::{Change, Read};
 use crate::writer::Job;
-use crate::{Cache, Counts, Error, Filter, Outcome};
+use crate::{Counts, Error, Filter, Outcome};
 
 /// What a listing shows of one snapshot.
 #[derive(Debug, Clone)]
@@ -54,11 +55,11 @@ fn page_of(record: &Record) -> (String, Vec<(String, String)>) {
     (record.url.clone(), parts.map(|part| (part.name.clone(), part.value.clone())).collect())
 }
 
-impl Cache {
+impl Pages<'_> {
     /// Of the snapshots that `filter` selects, each page's most recently confirmed, without its notes.
-    pub fn latest_snapshots(&self, filter: &Filter) -> Result<Vec<Record>, Error> {
+    pub fn latest(&self, filter: &Filter) -> Result<Vec<Record>, Error> {
         let mut latest = BTreeMap::<_, Record>::new();
-        for record in self.records(&Filter { layer: Layer::Page, ..filter.clone() }) {
+        for record in self.cache.entries().records(&Filter { layer: Layer::Page, ..filter.clone() }) {
             let record = Record { notes: Default::default(), ..record? };
             let page = page_of(&record);
             if latest.get(&page).is_none_or(|other| other.checked_at < record.checked_at) {
@@ -70,38 +71,38 @@ impl Cache {
 
     /// Reports the reply to a page's own URL when it is not rendered. If that says that the page has
     /// gone or moved, its snapshots are removed.
-    pub fn page_answered(&self, page: &PageRequest, head: &Head) {
+    pub fn answered(&self, page: &PageRequest, head: &Head) {
         let is_missing = matches!(head.status, 404 | 410);
         if is_missing || head.is_redirect() {
-            let key = self.engine.page_address(page).key;
+            let key = self.cache.engine.page_address(page).key;
             self.withdraw_snapshots(&key, |record| is_missing || moved_to(record).is_none());
         }
     }
 
     /// Removes a good snapshot that `is_outdated`, and where they can be found, the page's others.
     pub(super) fn withdraw_snapshots(&self, key: &Key, is_outdated: impl Fn(&Record) -> bool) {
-        let Ok(Some(entry)) = self.engine.read(key, Read::INSPECT_RECORD) else { return };
+        let Ok(Some(entry)) = self.cache.engine.read(key, Read::INSPECT_RECORD) else { return };
         let record = entry.record;
-        if self.engine.is_recording() && record.head.status < 400 && is_outdated(&record) {
+        if self.cache.engine.is_recording() && record.head.status < 400 && is_outdated(&record) {
             let others =
-                if self.location().is_remote() { Vec::new() } else { self.snapshots_at(&record.url) };
+                if self.cache.location().is_remote() { Vec::new() } else { self.snapshots_at(&record.url) };
             let others = others.iter().filter(|other| page_of(other) == page_of(&record));
             for key in others.map(|other| other.key).chain([*key]) {
-                self.engine.submit(Job::ready(Change::Delete(key), None));
+                self.cache.engine.submit(Job::ready(Change::Delete(key), None));
             }
         }
     }
 
     pub(super) fn snapshots_at(&self, url: &str) -> Vec<Record> {
-        let pages = self.list_exactly(Layer::Page, vec![url.to_owned()]).flatten().flatten();
+        let pages = self.cache.entries().list_exactly(Layer::Page, vec![url.to_owned()]).flatten().flatten();
         pages.filter(|page| page.url == url).collect()
     }
 
     /// The snapshots that `filter` selects, whatever its layer.
-    pub fn pages(&self, filter: &Filter) -> impl Iterator<Item = Result<PageRecord, Error>> + use<> {
-        let cache = self.clone();
-        let records = self.records(&Filter { layer: Layer::Page, ..filter.clone() });
-        records.filter_map(move |record| record.map(|record| cache.describe(record)).transpose())
+    pub fn list(&self, filter: &Filter) -> impl Iterator<Item = Result<PageRecord, Error>> + use<> {
+        let cache = self.cache.clone();
+        let records = self.cache.entries().records(&Filter { layer: Layer::Page, ..filter.clone() });
+        records.filter_map(move |record| record.map(|record| cache.pages().describe(record)).transpose())
     }
 
     fn describe(&self, record: Record) -> Option<PageRecord> {
@@ -111,23 +112,24 @@ impl Cache {
             html_size: manifest.html_size as u64,
             replies: manifest.replies.into_iter().map(|(url, ..)| url).collect(),
             has_screenshot: manifest.screenshot_size.is_some(),
-            sources: manifest.sources.into_iter().map(|source| source.url).collect(),
+            sources: manifest.dependencies.into_iter().map(|dependency| dependency.url).collect(),
             is_checkable: manifest.is_checkable,
             record,
         })
     }
 
     /// The snapshots of exactly this URL.
-    pub fn pages_for(&self, url: &url::Url) -> Result<Vec<PageRecord>, Error> {
-        let url = self.stored_url(url);
-        let listed: Vec<_> = self.list_exactly(Layer::Page, vec![url.clone()]).collect::<Result<_, _>>()?;
+    pub fn list_for(&self, url: &url::Url) -> Result<Vec<PageRecord>, Error> {
+        let url = self.cache.stored_url(url);
+        let listed: Vec<_> =
+            self.cache.entries().list_exactly(Layer::Page, vec![url.clone()]).collect::<Result<_, _>>()?;
         let records = listed.into_iter().flatten().filter(|record| record.url == url);
         Ok(records.filter_map(|record| self.describe(record)).collect())
     }
 
     /// The snapshot with this key, fresh or not, with secrets masked in its URL. It counts as no hit.
     pub fn snapshot(&self, key: &Key) -> Result<Option<Snapshot>, Error> {
-        Ok(self.entry(key)?.and_then(|entry| {
+        Ok(self.cache.entries().get(key)?.and_then(|entry| {
             let (manifest, url) = (Manifest::of(&entry.record)?, self.final_url(&entry.record));
             Some(Snapshot { url, ..Snapshot::unpack(entry, &manifest, "") })
         }))
@@ -135,30 +137,32 @@ impl Cache {
 
     fn final_url(&self, record: &Record) -> String {
         let moved = moved_to(record).and_then(|url| url.parse().ok());
-        moved.map_or_else(|| record.url.clone(), |url| self.stored_url(&url))
+        moved.map_or_else(|| record.url.clone(), |url| self.cache.stored_url(&url))
     }
 
     /// Removes the snapshots that `filter` names by URL alone, and those that were made from a reply
     /// that was removed, since they hold its content.
     pub(crate) fn remove_pages(&self, filter: &Filter, removed: &HashSet<Key>) -> Result<u64, Error> {
-        let now = self.engine.now();
+        let now = self.cache.engine.now();
         let is_by_url = filter.statuses.is_empty()
             && filter.content_type.is_none()
             && filter.older_than.or(filter.newer_than).is_none();
         self.remove_pages_where(|record, manifest| {
             (is_by_url && filter.matches(record, now))
-                || manifest.sources.iter().any(|source| removed.contains(&source.key))
+                || manifest.dependencies.iter().any(|dependency| removed.contains(&dependency.key))
         })
     }
 
     pub(crate) fn remove_pages_made_from(&self, reply: &Key) -> Result<u64, Error> {
-        self.remove_pages_where(|_, manifest| manifest.sources.iter().any(|source| source.key == *reply))
+        self.remove_pages_where(|_, manifest| {
+            manifest.dependencies.iter().any(|dependency| dependency.key == *reply)
+        })
     }
 
     pub(crate) fn remove_expired_pages(&self) -> Result<u64, Error> {
-        let engine = &self.engine;
+        let engine = &self.cache.engine;
         self.remove_pages_where(|record, manifest| {
-            !engine.is_page_fresh(record, manifest, engine.settings.page_ttl)
+            !manifest.is_fresh(record, &engine.settings.policy, engine.settings.page_ttl, engine.now())
         })
     }
 
@@ -166,7 +170,7 @@ impl Cache {
         let choose = |record: Record| {
             Manifest::of(&record).is_none_or(|manifest| is_chosen(&record, &manifest)).then_some(record.key)
         };
-        let records = self.records(&Filter { layer: Layer::Page, ..Filter::default() });
-        self.delete(records.filter_map(|record| record.map(choose).transpose()))
+        let records = self.cache.entries().records(&Filter { layer: Layer::Page, ..Filter::default() });
+        self.cache.entries().delete(records.filter_map(|record| record.map(choose).transpose()))
     }
 }

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
 
-pub use self::site::Site;
+pub use self::site::{Site, Stats};
 use self::site::{Sites, hour_of};
 use crate::location::Remote;
-use crate::{Counts, Error, Location, Settings, Stats};
+use crate::{Counts, Error, Location, Settings};
 
 /// Opens the store at `location`.
 pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>, Error> {

@@ -1,9 +1,30 @@
-//! The totals of one site.
+//! What a store holds, in total and by site.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crawlcache_core::Layer;
+
+use crate::Counts;
+
+/// What a cache holds, and what it has saved.
+#[derive(Debug, Clone, Default)]
+pub struct Stats {
+    /// Entries and their decoded size, by layer and site.
+    pub sites: Vec<Site>,
+    /// The bytes that the cache takes.
+    pub stored_size: u64,
+    /// The counters of every run so far.
+    pub counts: Counts,
+}
+
+impl Stats {
+    /// How many entries a layer has, and the size of their decoded bodies.
+    pub fn total(&self, layer: Layer) -> (u64, u64) {
+        let sites = self.sites.iter().filter(|site| site.layer == layer);
+        sites.fold((0, 0), |(entries, size), site| (entries + site.entries, size + site.size))
+    }
+}
 
 /// One layer's entries for one host.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

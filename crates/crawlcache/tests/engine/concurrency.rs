@@ -96,7 +96,7 @@ fn eight_processes_fill_one_new_cache() {
     assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()));
     let cache = world.open();
     assert!((0..4000).all(|number| cached(&cache, &get(&format!("/{number}"))) == Some(page(number).into())));
-    assert!(cache.verify().unwrap().store_damage.is_none());
+    assert!(cache.upkeep().verify().unwrap().store_damage.is_none());
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_killed_writer_damages_nothing_and_blocks_nobody() {
         thread::sleep(Duration::from_millis(round * 17));
         writer.kill().unwrap();
         writer.wait().unwrap();
-        let found = world.open().verify().unwrap();
+        let found = world.open().upkeep().verify().unwrap();
         assert!(
             found.damaged.is_empty() && found.store_damage.is_none() && found.sound as usize > stored,
             "{found:?}"

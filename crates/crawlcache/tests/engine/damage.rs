@@ -78,9 +78,9 @@ fn repair_keeps_what_can_be_read() {
     fs::write(world.database(), database).unwrap();
 
     let cache = world.open();
-    assert!(cache.verify().unwrap().store_damage.is_some());
-    cache.collect_garbage(false).unwrap();
-    let found = cache.verify().unwrap();
+    assert!(cache.upkeep().verify().unwrap().store_damage.is_some());
+    cache.upkeep().collect_garbage(false).unwrap();
+    let found = cache.upkeep().verify().unwrap();
     assert!(found.store_damage.is_none() && found.damaged.is_empty() && found.sound > 250, "{found:?}");
 }
 
@@ -120,7 +120,7 @@ fn an_entry_of_an_unknown_version_is_a_counted_miss_and_is_replaced() {
         "UPDATE entries SET record = CAST(x'07' || substr(record, 2) AS BLOB) WHERE url LIKE '%/1_'",
     );
     let cache = world.open();
-    assert_eq!(cache.verify().unwrap().damaged.len(), 10);
+    assert_eq!(cache.upkeep().verify().unwrap().damaged.len(), 10);
     fill(&cache);
     assert_eq!((cache.counts().get("miss/unreadable"), hits(&cache)), (10, PAGES));
     assert_eq!(world.warnings.lock().unwrap().len(), 1);

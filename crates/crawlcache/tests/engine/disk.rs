@@ -60,11 +60,14 @@ fn removing_really_shrinks_the_file() {
         ask(&cache, &get(&format!("/{}/{number}", number % 10 == 0)), reply(200, &[], noise(number, 50_000)));
     }
     assert_eq!(
-        cache.remove(&Filter { url: Some("/false/*".parse().unwrap()), ..Filter::default() }).unwrap(),
+        cache
+            .upkeep()
+            .remove(&Filter { url: Some("/false/*".parse().unwrap()), ..Filter::default() })
+            .unwrap(),
         180
     );
     assert!(world.disk_size() < 1_400_000, "{}", world.disk_size());
-    assert_eq!(cache.clear(None).unwrap(), 20);
+    assert_eq!(cache.upkeep().clear(None).unwrap(), 20);
     assert!(world.disk_size() < 120_000, "{}", world.disk_size());
 }
 
@@ -77,7 +80,7 @@ fn a_file_that_cannot_shrink_is_reported() {
     let reader = rusqlite::Connection::open(world.database()).unwrap();
     reader.execute_batch("BEGIN").unwrap();
     reader.query_row("SELECT count(*) FROM entries", [], |_| Ok(())).unwrap();
-    assert!(cache.collect_garbage(false).unwrap_err().to_string().contains("could not shrink"));
+    assert!(cache.upkeep().collect_garbage(false).unwrap_err().to_string().contains("could not shrink"));
 }
 
 /// The bytes of the stored bodies, and how many dictionaries there are.
@@ -103,12 +106,12 @@ fn pages_from_before_the_dictionary_are_recompressed_even_across_runs() {
     assert_eq!(still_one, 1);
 
     let cache = world.open_with(|settings| settings.effort = Effort::Smallest);
-    cache.collect_garbage(false).unwrap();
+    cache.upkeep().collect_garbage(false).unwrap();
     assert!(packed(&world).0 < default);
     assert!(
         (0..200).all(|number| cached(&cache, &get(&format!("/{number}"))) == Some(templated(number).into()))
     );
-    cache.remove(&Filter::default()).unwrap();
+    cache.upkeep().remove(&Filter::default()).unwrap();
     assert_eq!(packed(&world), (0, 0));
 }
 
@@ -136,7 +139,7 @@ fn a_run_that_fills_a_cache_leaves_no_gaps_in_it() {
     }
     cache.close();
     let closed = world.disk_size();
-    cache.collect_garbage(false).unwrap();
+    cache.upkeep().collect_garbage(false).unwrap();
     cache.close();
     assert!(closed > 1 << 20 && closed <= world.disk_size(), "{closed} {}", world.disk_size());
 }

@@ -122,9 +122,9 @@ fn earlier_bodies_are_kept_and_go_with_their_entry() {
     }
     let key = cache.stored(&get("/")).unwrap().record.key;
     assert_eq!(
-        cache.history(&key).unwrap().into_iter().map(|entry| entry.body).collect::<Vec<_>>(),
+        cache.entries().history(&key).unwrap().into_iter().map(|entry| entry.body).collect::<Vec<_>>(),
         ["three", "two"]
     );
-    assert_eq!(cache.remove(&Default::default()).unwrap(), 1);
-    assert_eq!(cache.history(&key).unwrap(), []);
+    assert_eq!(cache.upkeep().remove(&Default::default()).unwrap(), 1);
+    assert_eq!(cache.entries().history(&key).unwrap(), []);
 }

@@ -1,6 +1,5 @@
 //! Tests of the engine, with a scripted origin and a clock of their own.
 
-mod changes;
 mod concurrency;
 mod damage;
 mod disk;
@@ -10,6 +9,5 @@ mod pages;
 mod poison;
 mod replies;
 mod search;
-mod selectors;
 mod stores;
 mod support;

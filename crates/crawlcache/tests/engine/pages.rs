@@ -24,7 +24,7 @@ fn show(
         (got.head, got.body.into(), age.unwrap_or_default(), got.outcome)
     };
     cache.flush();
-    let mut render = match cache.page(page, Some(Instant::now())) {
+    let mut render = match cache.pages().lookup(page, Some(Instant::now())) {
         PageLookup::Hit(hit) => return (Ok(hit.outcome), hit.snapshot),
         PageLookup::Render(render) => render,
         PageLookup::Wait(_) => panic!("nobody else renders"),
@@ -69,16 +69,16 @@ pub fn snapshot_is_confirmed_and_removed(cache: &Cache) {
     let (_, rendered) = show(cache, &app(), &get("/api"), &data("1"));
     cache.flush();
     assert_eq!(show(cache, &app(), &get("/api"), &data("2")), (Ok(Outcome::Hit), rendered.clone()));
-    let listed: Vec<_> = cache.pages(&Filter::default()).map(Result::unwrap).collect();
+    let listed: Vec<_> = cache.pages().list(&Filter::default()).map(Result::unwrap).collect();
     assert_eq!(listed[0].sources, ["https://example.com/app", "https://example.com/api"]);
-    assert_eq!(cache.snapshot(&listed[0].record.key).unwrap(), Some(rendered));
+    assert_eq!(cache.pages().snapshot(&listed[0].record.key).unwrap(), Some(rendered));
 
     let mut refreshed = app();
     refreshed.request.control.refresh = true;
     assert_eq!(show(cache, &refreshed, &get("/api"), &data("1")).0, Ok(Outcome::Revalidated));
     for removed in ["/app", "/api"] {
-        assert_eq!(cache.pages(&Filter::default()).count(), 1);
-        cache.remove(&Filter { url: Some(removed.parse().unwrap()), ..Filter::default() }).unwrap();
+        assert_eq!(cache.pages().list(&Filter::default()).count(), 1);
+        cache.upkeep().remove(&Filter { url: Some(removed.parse().unwrap()), ..Filter::default() }).unwrap();
         assert_eq!(outcome(cache, "1"), Outcome::Miss);
     }
     assert!(cache.reject(&get("/app")));
@@ -109,8 +109,8 @@ fn an_expired_page_is_rendered_only_if_a_reply_changed() {
     let (served, snapshot) = show(&cache, &app(), &get("/api"), &reply(503, &[], ""));
     assert_eq!((served, &snapshot.html[..]), (Ok(Outcome::Stale), &b"2"[..]));
     assert_eq!((cache.counts().renders(), cache.counts().renders_saved()), (2, 5));
-    cache.collect_garbage(true).unwrap();
-    assert_eq!(cache.pages(&Filter::default()).count(), 0);
+    cache.upkeep().collect_garbage(true).unwrap();
+    assert_eq!(cache.pages().list(&Filter::default()).count(), 0);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_request_that_cannot_be_repeated_means_a_render_and_leaves_no_secret() {
         assert_eq!((again(), again()), (Outcome::Miss, Outcome::Hit));
         world.pass(25 * HOUR);
         assert_eq!(again(), Outcome::Miss);
-        let record = cache.pages(&Filter::default()).next().unwrap().unwrap().record;
+        let record = cache.pages().list(&Filter::default()).next().unwrap().unwrap().record;
         assert!(!format!("{record:?}").contains("hunter22"));
     }
 }
@@ -193,7 +193,7 @@ fn a_bad_page_is_not_stored() {
         let world = World::new();
         let cache = world.open_with(|settings| settings.policy.rules = vec![rule.parse().unwrap()]);
         assert_eq!(show(&cache, &app(), &get("/api"), &answer).0, Err(refusal));
-        assert_eq!(cache.pages(&Filter::default()).count(), 0);
+        assert_eq!(cache.pages().list(&Filter::default()).count(), 0);
     }
 }
 
@@ -201,8 +201,8 @@ fn a_bad_page_is_not_stored() {
 fn one_caller_renders_and_the_others_wait() {
     let world = World::new();
     let cache = world.open();
-    let first = cache.page(&app(), Some(Instant::now()));
-    assert!(matches!(cache.page(&app(), Some(Instant::now())), PageLookup::Wait(_)));
+    let first = cache.pages().lookup(&app(), Some(Instant::now()));
+    assert!(matches!(cache.pages().lookup(&app(), Some(Instant::now())), PageLookup::Wait(_)));
     drop(first);
     assert_eq!(outcome(&cache, "1"), Outcome::Miss);
 }
@@ -215,7 +215,7 @@ fn a_rejected_page_is_fetched_and_rendered_anew() {
     assert!(cache.reject(&get("/app")));
     assert_eq!(outcome(&cache, "1"), Outcome::Miss);
 
-    let record = cache.pages(&Filter::default()).next().unwrap().unwrap().record;
+    let record = cache.pages().list(&Filter::default()).next().unwrap().unwrap().record;
     assert!(cache.reject_entry(record.key, &record.url));
     assert_eq!(show(&cache, &app(), &get("/api"), &data("2")).1.html, "2");
 }
@@ -230,7 +230,7 @@ fn rejected_data_takes_all_the_pages_that_were_made_from_it() {
             assert_eq!(show(&cache, &page, &get("/api"), &data("1")).0, Ok(Outcome::Miss));
         }
         assert!(cache.reject(&get("/api")));
-        assert_eq!(cache.pages(&Filter::default()).count(), 1);
+        assert_eq!(cache.pages().list(&Filter::default()).count(), 1);
     }
 }
 
@@ -266,13 +266,13 @@ fn a_page_that_is_gone_loses_its_snapshots_and_one_that_fails_does_not() {
         world.pass(HOUR);
         show(&cache, &page, &get("/api"), &data("1")).0.unwrap();
     }
-    let latest = cache.latest_snapshots(&Filter::default()).unwrap();
+    let latest = cache.pages().latest(&Filter::default()).unwrap();
     let ages: Vec<_> = latest.iter().map(|it| (it.private, it.age((cache.settings().clock)()))).collect();
     assert_eq!(ages, [(false, Duration::ZERO), (true, 2 * HOUR)]);
 
     world.pass(25 * HOUR);
     for (status, left) in [(429, 3), (404, 1)] {
         assert_eq!(show(&cache, &app(), &get("/api"), &reply(status, &[], "no")).0, Err(Refusal::Incomplete));
-        assert_eq!(cache.pages(&Filter::default()).count(), left);
+        assert_eq!(cache.pages().list(&Filter::default()).count(), left);
     }
 }

@@ -65,7 +65,7 @@ fn redirects_that_led_to_a_challenge_or_ban_are_taken_back() {
         let offline = world.open_in(Mode::Offline);
         let stored = ["/old", "/new", "/check", "/fine"].map(|path| cached(&offline, &get(path)));
         assert_eq!(stored, [Some(b"good".to_vec()), None, None, Some(vec![])]);
-        assert_eq!(offline.history(&offline.stored(&get("/old")).unwrap().record.key).unwrap(), []);
+        assert_eq!(offline.entries().history(&offline.stored(&get("/old")).unwrap().record.key).unwrap(), []);
     }
 }
 

@@ -1,10 +1,9 @@
 //! A hit equals the miss, and goes to the right caller.
 
 use std::io::Read;
-use std::time::SystemTime;
 
 use crawlcache::Outcome::{Bypass, Hit, Miss};
-use crawlcache::{Check, Crawl, Headers, Refusal, Request, Seen, Visit};
+use crawlcache::{Headers, Refusal, Request};
 
 use crate::support::*;
 
@@ -82,7 +81,7 @@ fn an_echoed_secret_is_not_stored_and_comes_back_on_a_hit() {
         "",
     );
     ask(&cache, &request, echoes.clone());
-    let records: Vec<_> = cache.records(&Default::default()).map(Result::unwrap).collect();
+    let records: Vec<_> = cache.entries().records(&Default::default()).map(Result::unwrap).collect();
     assert!(records.len() == 1 && !format!("{records:?}").contains("hunter2"), "{records:?}");
     let got = ask(&cache, &request, html("other"));
     assert_eq!((got.outcome, got.head), (Hit, echoes.head));
@@ -137,32 +136,5 @@ fn rules_keep_replies_out() {
         Some(Refusal::Rule)
     );
     assert_eq!(ask(&cache, &get("/"), html("home")).refusal, None);
-    assert_eq!(cache.records(&Default::default()).count(), 1);
-}
-
-#[test]
-fn the_last_ten_crawls_of_each_identity_are_kept() {
-    let world = World::new();
-    let cache = world.open();
-    let crawl = |number: u8| Crawl {
-        started_at: SystemTime::UNIX_EPOCH + HOUR * number.into(),
-        complete: number.is_multiple_of(2),
-        visits: vec![Visit {
-            url: "https://example.com/".into(),
-            is_seed: true,
-            is_sitemap: false,
-            check: Check::Done,
-            seen: Some(Seen {
-                key: Default::default(),
-                status: 200,
-                body: number.into(),
-                gist: Default::default(),
-                is_rendered: false,
-            }),
-        }],
-    };
-    (0..12).for_each(|number| cache.record_crawl(&get("/"), crawl(number)));
-    cache.record_crawl(&get("/").header("Authorization", "Bearer a"), crawl(99));
-    assert_eq!(cache.crawls(&get("/")).unwrap(), (2..12).rev().map(crawl).collect::<Vec<_>>());
-    assert_eq!(cache.records(&Default::default()).count(), 0);
+    assert_eq!(cache.entries().records(&Default::default()).count(), 1);
 }

@@ -15,7 +15,7 @@ fn a_search_reads_a_bounded_stretch_and_misses_nothing() {
             let filter = Filter { url: pattern.parse().ok(), ..Filter::default() };
             let (mut search, mut found) = (Search { filter, text: text.into(), after: None }, 0);
             loop {
-                let stretch = cache.search(&search).unwrap();
+                let stretch = cache.entries().search(&search).unwrap();
                 assert!(stretch.read < 5600);
                 (found, search.after) = (found + stretch.records.len(), stretch.next);
                 if search.after.is_none() {
@@ -40,7 +40,7 @@ fn the_ages_of_a_site_follow_its_entries() {
         site.ages((cache.settings().clock)()).collect::<Vec<_>>()
     };
     assert_eq!(ages(), [(48 * HOUR, 2), (Duration::ZERO, 1)]);
-    assert_eq!(cache.remove_entry(&cache.stored(&get("/b")).unwrap().record.key).unwrap(), 1);
-    cache.collect_garbage(false).unwrap();
+    assert_eq!(cache.upkeep().remove_entry(&cache.stored(&get("/b")).unwrap().record.key).unwrap(), 1);
+    cache.upkeep().collect_garbage(false).unwrap();
     assert_eq!(ages(), [(48 * HOUR, 1), (Duration::ZERO, 1)]);
 }

@@ -170,7 +170,10 @@ fn age_survives_and_expires(place: Place) {
     *now.lock().unwrap() += HOUR;
     assert!(cached(&cache, &get("/")).is_none());
     assert_eq!(
-        (cache.collect_garbage(false).unwrap().expired, cache.collect_garbage(true).unwrap().expired),
+        (
+            cache.upkeep().collect_garbage(false).unwrap().expired,
+            cache.upkeep().collect_garbage(true).unwrap().expired
+        ),
         (0, 1)
     );
 }

@@ -63,8 +63,8 @@ fn unusable_records_are_misses_and_only_ours_are_swept() {
     }
     assert_eq!([visit(&cache, 0..3), visit(&cache, 0..3)], [0, 3]);
     assert_eq!(cache.counts().get("miss/unreadable"), 3);
-    assert_eq!(cache.sweep(std::time::UNIX_EPOCH, 100).unwrap(), 2);
-    assert_eq!(cache.clear(None).unwrap(), 3);
+    assert_eq!(cache.upkeep().sweep(std::time::UNIX_EPOCH, 100).unwrap(), 2);
+    assert_eq!(cache.upkeep().clear(None).unwrap(), 3);
     let left: Vec<String> = serde_json::from_value(server.call(json!(["keys", "a"]))).unwrap();
     assert_eq!(left[..4], foreign);
 }

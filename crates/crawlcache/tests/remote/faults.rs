@@ -25,7 +25,7 @@ fn an_outage_costs_one_wait_and_ends_by_itself(kind: &str) {
         assert_eq!(visit(&cache, pages.next().unwrap()), 0);
         assert!(start.elapsed() < Duration::from_secs(5), "a wait for each would take 50 s");
         assert_eq!(cache.counts().get("miss/unreadable"), 100);
-        assert!(cache.records(&Filter::default()).next().unwrap().is_err());
+        assert!(cache.entries().records(&Filter::default()).next().unwrap().is_err());
 
         server.call(json!(["set_state", "up"]));
         eventually(|| support::cached(&cache, &get("/0")).is_some());
@@ -48,7 +48,8 @@ fn claims_and_rejections_outlast_an_outage(kind: &str) {
     eventually(|| {
         assert!(support::cached(&cache, &get("/0")).is_none());
         let _ = store.tick(&Counts::default(), true);
-        support::cached(&other, &get("/0")).is_none() && other.entry(&claim().record.key).unwrap().is_some()
+        support::cached(&other, &get("/0")).is_none()
+            && other.entries().get(&claim().record.key).unwrap().is_some()
     });
 }
 
@@ -59,7 +60,9 @@ fn claims_and_rejections_outlast_their_process(kind: &str) {
     access.1.push(("XDG_STATE_HOME".into(), state.path().to_str().unwrap().into()));
     let (cache, other) = (open(&access), open(&server.direct("a")));
     visit(&cache, 0..2);
-    let PageLookup::Render(mut render) = cache.page(&PageRequest::new(get("/0"), ""), None) else { panic!() };
+    let PageLookup::Render(mut render) = cache.pages().lookup(&PageRequest::new(get("/0"), ""), None) else {
+        panic!()
+    };
     let (mut recording, page, key) = (render.record(), html("page 0"), render.key());
     let sent = recording.sending(&mut get("/0"), Purpose::Document);
     recording.answered(sent, Received { head: &page.head, body: &"page 0".into(), age: Duration::ZERO });
@@ -72,10 +75,13 @@ fn claims_and_rejections_outlast_their_process(kind: &str) {
     drop((cache, store));
 
     server.call(json!(["set_state", "up"]));
-    assert!(other.entry(&key).unwrap().is_some());
+    assert!(other.entries().get(&key).unwrap().is_some());
     drop(open(&access));
     assert_eq!(["/0", "/1"].map(|path| support::cached(&other, &get(path)).is_some()), [false, true]);
-    assert_eq!([key, claim().record.key].map(|key| other.entry(&key).unwrap().is_some()), [false, true]);
+    assert_eq!(
+        [key, claim().record.key].map(|key| other.entries().get(&key).unwrap().is_some()),
+        [false, true]
+    );
     assert_eq!(state.path().join("crawlcache").read_dir().unwrap().count(), 0);
 }
 

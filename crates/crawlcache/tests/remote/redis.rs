@@ -68,7 +68,7 @@ fn a_full_server_still_gives_hits_or_evicts_all_but_the_claims() {
         );
         cache.flush();
     }
-    assert!((1..70).contains(&cache.verify().unwrap().sound));
+    assert!((1..70).contains(&cache.upkeep().verify().unwrap().sound));
     assert!(store.get(&claim().record.key, Read::SERVE).unwrap().is_some());
 }
 

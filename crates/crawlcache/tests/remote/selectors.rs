@@ -1,4 +1,4 @@
-use crawlcache::selectors::{Extractor, KeyedSets, Options};
+use crawlcache_extract::{Extractor, KeyedSets, Options, remove_selector_set, selector_sets};
 use serde_json::json;
 
 use crate::testbed::Server;
@@ -19,8 +19,8 @@ fn a_set_serves_other_machines_without_a_read_for_each_page(kind: &str) {
     (0..100).for_each(|price| assert_eq!(reader.extract(&url, &page(price)).unwrap()[0]["price"], price));
     assert!(server.round_trips() < 20);
 
-    let sets = other.selector_sets(None).unwrap();
-    other.remove_selector_set(&sets[0].id).unwrap();
+    let sets = selector_sets(&other, None).unwrap();
+    remove_selector_set(&other, &sets[0].id).unwrap();
     assert!(extractor(&one).extract(&url, &page(1)).is_err());
 
     let set = [("price".to_owned(), vec!["p".to_owned()])].into();

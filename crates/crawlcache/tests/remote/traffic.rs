@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use crawlcache::{Check, Crawl, Fetch, Lookup, Seen, Step, Visit};
+use crawlcache::{Fetch, Lookup, Step};
+use crawlcache_crawl::history::{Check, Crawl, Seen, Visit, crawls, record_crawl};
 use serde_json::json;
 
 use crate::support::{noise, reply};
@@ -37,12 +38,13 @@ fn requests_and_crawls_cost_a_fixed_few_round_trips(kind: &str) {
         key: Default::default(),
         status: 200,
         body: 0,
-        gist: Default::default(),
+        content: Default::default(),
         is_rendered: false,
     });
     let visit = Visit { url: String::new(), is_seed: true, is_sitemap: false, check: Check::Done, seen };
     let record = |_| {
-        cache.record_crawl(
+        record_crawl(
+            &cache,
             &get("/0"),
             Crawl { started_at: SystemTime::now(), complete: true, visits: vec![visit.clone()] },
         );
@@ -50,7 +52,7 @@ fn requests_and_crawls_cost_a_fixed_few_round_trips(kind: &str) {
     };
     record(0);
     assert_eq!(round_trips(&server, record), if kind == "Redis" { 4 } else { 5 });
-    assert_eq!(cache.crawls(&get("/0")).unwrap().len(), 6);
+    assert_eq!(crawls(&cache, &get("/0")).unwrap().len(), 6);
 }
 
 fn what_follows_a_lookup_never_waits_for_the_store(kind: &str) {

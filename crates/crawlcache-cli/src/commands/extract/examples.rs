@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crawlcache::Invalid;
-use crawlcache::selectors::Schema;
 use crawlcache_core::parse_url;
+use crawlcache_extract::Schema;
 use serde_json::{Map, Value};
 use url::Url;
 

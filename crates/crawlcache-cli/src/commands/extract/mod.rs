@@ -9,7 +9,7 @@ use std::sync::{Mutex, mpsc};
 
 use anyhow::Context;
 use crawlcache::Invalid;
-use crawlcache::selectors::{ExtractError, Extractor, Schema, SynthesisError};
+use crawlcache_extract::{ExtractError, Extractor, Schema, SynthesisError};
 
 use self::pages::{Loader, Wanted};
 use self::print::Printer;
@@ -23,7 +23,7 @@ const BACKLOG: usize = 256;
 
 pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let invalid = |error| match error {
-        crawlcache_html::Error::Schema(why) => {
+        crawlcache_extract::InputError::Schema(why) => {
             Invalid::new("schema", &args.schema.display().to_string(), why)
         }
         other => Invalid::new("schema", &args.schema.display().to_string(), other),

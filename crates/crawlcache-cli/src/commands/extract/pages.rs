@@ -110,9 +110,14 @@ impl Loader {
                 |record: &Record| record.method == "HEAD" || record.head.media_type().media() != Media::Html;
             let cache = self.fetcher.cache();
             let records: Box<dyn Iterator<Item = _> + Send> = if layer == Layer::Http {
-                Box::new(cache.records(&filter).filter(move |record| !record.as_ref().is_ok_and(is_other)))
+                Box::new(
+                    cache
+                        .entries()
+                        .records(&filter)
+                        .filter(move |record| !record.as_ref().is_ok_and(is_other)),
+                )
             } else {
-                match cache.latest_snapshots(&filter) {
+                match cache.pages().latest(&filter) {
                     Ok(latest) => Box::new(latest.into_iter().map(Ok)),
                     Err(error) => return Box::new([Err(error.into())].into_iter()),
                 }
@@ -161,7 +166,7 @@ impl Loader {
                 Ok(Loaded { url, html: decode_text(&std::fs::read(path)?, None).into() })
             }
             Wanted::Cached(key, _) if self.browser.is_some() => {
-                Loaded::rendered(&self.fetcher.cache().snapshot(key)?.context(JUST_REMOVED)?)
+                Loaded::rendered(&self.fetcher.cache().pages().snapshot(key)?.context(JUST_REMOVED)?)
             }
             Wanted::Url(url) if let Some(renderer) = renderer => self.runtime.block_on(async {
                 let _permit = self.downloads.acquire().await?;
@@ -171,7 +176,7 @@ impl Loader {
                 Loaded::rendered(&rendered.snapshot)
             }),
             Wanted::Cached(key, url) => {
-                let entry = self.fetcher.cache().entry(key)?.context(JUST_REMOVED)?;
+                let entry = self.fetcher.cache().entries().get(key)?.context(JUST_REMOVED)?;
                 Ok(decode(url.parse()?, &entry.record.head, &entry.body))
             }
             Wanted::Url(url) => self.runtime.block_on(async {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crawlcache::selectors::{Record, Schema, Tally};
+use crawlcache_extract::{Record, Schema, Tally};
 use serde_json::Value;
 
 use crate::args::Format;

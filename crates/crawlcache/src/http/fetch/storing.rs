@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crawlcache_core::identity::note_exchange;
+use crawlcache_core::snapshot::carry_snapshots;
 use crawlcache_core::{Entry, Head, Layer, Reason, Refusal, Reply};
 
 use super::Fetch;
 use crate::http::trail::Hop;
-use crate::pages::carry_snapshots;
 use crate::store::Change;
 use crate::writer::Job;
 use crate::{Cache, Outcome};

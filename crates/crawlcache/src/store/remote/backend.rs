@@ -66,7 +66,7 @@ pub(super) struct Listing {
     pub(super) next: Option<String>,
 }
 
-/// A service. It puts a mark of ours before every name, and sees no name without it.
+/// A service. It puts our namespace before every name, and sees no name without it.
 pub(super) trait Backend: Send + Sync {
     /// Checks that the whole service answers and accepts our credentials.
     fn probe(&self) -> Result<(), Failure>;

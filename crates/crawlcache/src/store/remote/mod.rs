@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crawlcache_core::codec::Effort;
+use crawlcache_core::snapshot::rejected_with;
 use crawlcache_core::{Damage, Digest, Entry, Key, Layer, Mode};
 
 use self::backend::{Backend, Failure, Write};
@@ -31,7 +32,6 @@ use self::tally::Tally;
 use super::{Change, Grant, Page, Read, Scan, Store, Unindexed};
 use crate::fork::PerProcess;
 use crate::location::{Remote, Service};
-use crate::pages::rejected_with;
 use crate::{Counts, Error, Settings, lock};
 
 /// Far more keys than are written while one read is under way.

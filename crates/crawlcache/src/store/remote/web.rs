@@ -12,7 +12,7 @@ use super::backend::{Backend, Failure, Listing, Write};
 use crate::lock;
 
 /// Goes before every name, so that nothing else in a bucket or store is taken for ours.
-pub(super) const MARK: &str = "crawlcache-";
+pub(super) const NAMESPACE: &str = "crawlcache-";
 /// The most that either service lists at once.
 const PAGE_LENGTH: usize = 1000;
 const AT_ONCE: usize = 32;

@@ -2,12 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crawlcache_core::{Damage, Digest, Layer, Record};
+use crawlcache_core::{ContentDigest, Damage, Digest, Layer, Record};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{bodies, name_id};
 use crate::Error;
-use crate::changes::Gist;
 use crate::store::{Damaged, Page, Scan, Site, Sites, hour_of};
 
 const PAGE_LENGTH: usize = 500;
@@ -101,7 +100,8 @@ fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<&Re
         for index in restored..versions.len() {
             let earlier = select.query_row([versions[index].0], |row| Ok(decode(row, 0).ok()))?;
             if earlier.is_some_and(|earlier| {
-                reading(&earlier).is_none_or(|(status, gist)| status != now.0 || gist.differs_from(now.1))
+                reading(&earlier)
+                    .is_none_or(|(status, content)| status != now.0 || content.differs_from(now.1))
             }) {
                 if index >= end {
                     versions.remove(index);
@@ -119,10 +119,10 @@ fn trim_history(connection: &Connection, id: i64, keep: u32, current: Option<&Re
 }
 
 /// Equal for versions that a crawl takes for the same; `None` if no crawl has read this one.
-fn reading(record: &Record) -> Option<(u16, Gist)> {
+fn reading(record: &Record) -> Option<(u16, ContentDigest)> {
     Some((
         record.head.status,
-        Gist::noted(&record.notes).or((record.head.status >= 400).then(Gist::default))?,
+        ContentDigest::noted(&record.notes).or((record.head.status >= 400).then(ContentDigest::default))?,
     ))
 }
 

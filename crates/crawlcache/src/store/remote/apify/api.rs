@@ -13,7 +13,7 @@ use super::CONTENT_TYPE;
 use crate::location::Remote;
 use crate::lock;
 use crate::store::remote::backend::{Failure, Listing, Write};
-use crate::store::remote::web::{self, Answer, Client, MARK, within};
+use crate::store::remote::web::{self, Answer, Client, NAMESPACE, within};
 
 /// After a 429 Apify asks for a random wait of one to two times this, doubled at each retry.
 const RATE_LIMIT_PAUSE: Duration = Duration::from_millis(500);
@@ -120,7 +120,7 @@ impl Api {
     }
 
     fn record(&self, method: Method, name: &str) -> RequestBuilder {
-        self.request(method, Some(&format!("records/{MARK}{name}")), &[])
+        self.request(method, Some(&format!("records/{NAMESPACE}{name}")), &[])
     }
 
     /// Sends a request with a body of `size` bytes, again if need be. A timeout is not retried.
@@ -201,12 +201,14 @@ impl Client for Api {
     }
 
     async fn list(&self, prefix: String, after: Option<String>, limit: usize) -> Answer<Listing> {
-        let (prefix, limit) = (format!("{MARK}{prefix}"), limit.to_string());
+        let (prefix, limit) = (format!("{NAMESPACE}{prefix}"), limit.to_string());
         let mut query = vec![("prefix", prefix.as_str()), ("limit", &limit)];
         query.extend(after.as_deref().map(|after| ("exclusiveStartKey", after)));
         let keys: Keys = self.send(0, || self.request(Method::GET, Some("keys"), &query)).await?.data()?;
-        let names =
-            keys.items.iter().filter_map(|item| Some((item.key.strip_prefix(MARK)?.to_owned(), item.size)));
+        let names = keys
+            .items
+            .iter()
+            .filter_map(|item| Some((item.key.strip_prefix(NAMESPACE)?.to_owned(), item.size)));
         Ok(Listing {
             names: names.collect(),
             next: keys.next_exclusive_start_key.filter(|_| keys.is_truncated),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::CONTENT_TYPE;
 use crate::store::remote::backend::{Backend, Failure, Listing, Write};
-use crate::store::remote::web::MARK;
+use crate::store::remote::web::NAMESPACE;
 
 const METADATA: &str = "__metadata__.json";
 /// Each page of a listing reads the whole folder, so there are few of them.
@@ -46,7 +46,7 @@ impl Folder {
     }
 
     fn apply(&self, write: &Write) -> io::Result<()> {
-        let key = format!("{MARK}{}", write.name);
+        let key = format!("{NAMESPACE}{}", write.name);
         let sidecar = format!("{key}.{METADATA}");
         let Some(value) = &write.value else {
             let remove = |file| if_present(fs::remove_file(self.0.join(file))).map(drop);
@@ -61,7 +61,7 @@ impl Folder {
         let mut names = Vec::new();
         for file in if_present(fs::read_dir(&self.0))?.into_iter().flatten() {
             let file = file?.file_name();
-            let name = file.to_str().and_then(|file| file.strip_prefix(MARK));
+            let name = file.to_str().and_then(|file| file.strip_prefix(NAMESPACE));
             let is_wanted =
                 |name: &&str| name.starts_with(prefix) && !name.ends_with(METADATA) && *name > after;
             names.extend(name.filter(is_wanted).map(str::to_owned));
@@ -71,7 +71,7 @@ impl Folder {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.join(format!("{MARK}{name}"))
+        self.0.join(format!("{NAMESPACE}{name}"))
     }
 }
 

@@ -40,7 +40,7 @@ pub(super) struct Cluster {
 }
 
 /// One command on its way to one node.
-struct Errand {
+struct Route {
     index: usize,
     node: Arc<Node>,
     /// The key's slot is being moved to this node.
@@ -64,15 +64,15 @@ impl Cluster {
     /// Sends each command to its key's server, in one round trip for each server. A server that
     /// fails does not keep the others from getting theirs.
     pub(super) fn run(&self, commands: &[Command]) -> Result<Vec<Value>, Failure> {
-        let errand =
-            |(index, it): (usize, &Command)| Errand { index, node: self.owner(it.slot), is_asking: false };
-        let mut errands: Vec<Errand> = commands.iter().enumerate().map(errand).collect();
+        let route =
+            |(index, it): (usize, &Command)| Route { index, node: self.owner(it.slot), is_asking: false };
+        let mut routes: Vec<Route> = commands.iter().enumerate().map(route).collect();
         let (mut replies, mut outcome) = (vec![Value::Nil; commands.len()], Ok(()));
         let asking = cmd("ASKING");
         for _ in 0..=MOST_REDIRECTS {
-            errands.sort_by(|one, other| one.node.address.cmp(&other.node.address));
+            routes.sort_by(|one, other| one.node.address.cmp(&other.node.address));
             let mut redirected = Vec::new();
-            for group in errands.chunk_by(|one, other| one.node.address == other.node.address) {
+            for group in routes.chunk_by(|one, other| one.node.address == other.node.address) {
                 let batch: Vec<&Cmd> = (group.iter())
                     .flat_map(|it| {
                         it.is_asking.then_some(&asking).into_iter().chain([&commands[it.index].command])
@@ -80,17 +80,17 @@ impl Cluster {
                     .collect();
                 let sent = self.send(&group[0].node, &batch).map_err(|failure| outcome = Err(failure));
                 let mut answers = sent.unwrap_or_default().into_iter();
-                for errand in group {
-                    let reply = answers.nth(usize::from(errand.is_asking)).unwrap_or(Value::Nil);
-                    redirected.extend(self.redirect(errand, &reply));
-                    replies[errand.index] = reply;
+                for route in group {
+                    let reply = answers.nth(usize::from(route.is_asking)).unwrap_or(Value::Nil);
+                    redirected.extend(self.redirect(route, &reply));
+                    replies[route.index] = reply;
                 }
             }
-            if let Some(moved) = redirected.iter().find(|errand| !errand.is_asking) {
+            if let Some(moved) = redirected.iter().find(|route| !route.is_asking) {
                 let _ =
                     self.send(&moved.node, &[&slots_command()]).map(|reply| self.learn(&moved.node, reply));
             }
-            errands = redirected;
+            routes = redirected;
         }
         outcome.map(|()| replies)
     }
@@ -160,12 +160,12 @@ impl Cluster {
         Arc::clone(lock(&self.owners).range(..=slot).next_back().expect("slot 0 has an owner").1)
     }
 
-    fn redirect(&self, errand: &Errand, reply: &Value) -> Option<Errand> {
+    fn redirect(&self, route: &Route, reply: &Value) -> Option<Route> {
         let Value::ServerError(error) = reply else { return None };
         let target = error.details().filter(|_| matches!(error.code(), "MOVED" | "ASK"))?;
         let (host, port) = target.split_once(' ')?.1.rsplit_once(':')?;
-        let node = self.neighbour(&errand.node, host, port.parse().ok()?);
-        Some(Errand { index: errand.index, node, is_asking: error.code() == "ASK" })
+        let node = self.neighbour(&route.node, host, port.parse().ok()?);
+        Some(Route { index: route.index, node, is_asking: error.code() == "ASK" })
     }
 
     /// Takes in a reply to `CLUSTER SLOTS`. A server that is in no cluster has every slot.

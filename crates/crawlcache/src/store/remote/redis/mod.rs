@@ -39,7 +39,10 @@ pub(super) fn open(remote: &Remote) -> Result<Box<dyn Backend>, String> {
     let seeds = [Some(remote.url.clone())].into_iter().chain(others).map(|url| address(&url?));
     let seeds = seeds.collect::<Option<_>>().ok_or("a node is given as HOST:PORT")?;
     let prefix: String = remote.option("prefix").map(|prefix| prefix + ":").collect();
-    Ok(Box::new(Redis { cluster: Cluster::new(Dialer::new(remote)?, seeds), mark: prefix + "crawlcache:" }))
+    Ok(Box::new(Redis {
+        cluster: Cluster::new(Dialer::new(remote)?, seeds),
+        namespace: prefix + "crawlcache:",
+    }))
 }
 
 fn address(url: &Url) -> Option<Address> {
@@ -52,18 +55,18 @@ fn address(url: &Url) -> Option<Address> {
 
 struct Redis {
     cluster: Cluster,
-    mark: String,
+    namespace: String,
 }
 
 impl Redis {
     fn command(&self, verb: &str, name: &str, arguments: impl redis::ToRedisArgs) -> Command {
-        let key = format!("{}{name}", self.mark);
+        let key = format!("{}{name}", self.namespace);
         Command::new(&key, cmd(verb).arg(&key).arg(arguments))
     }
 
     fn lease(&self, key: &Key, owner: u64, time: Duration) -> Command {
         let (key, script) =
-            (format!("{}lease-{key}", self.mark), if time.is_zero() { RELEASE } else { TAKE });
+            (format!("{}lease-{key}", self.namespace), if time.is_zero() { RELEASE } else { TAKE });
         Command::new(&key, cmd("EVAL").arg(script).arg(1).arg(&key).arg(owner).arg(time.as_millis() as u64))
     }
 
@@ -109,14 +112,14 @@ impl Backend for Redis {
             return Ok(Listing { names: Vec::new(), next: None });
         };
         let mut scan = cmd("SCAN");
-        scan.arg(cursor).arg("MATCH").arg(format!("{}{prefix}*", self.mark));
+        scan.arg(cursor).arg("MATCH").arg(format!("{}{prefix}*", self.namespace));
         scan.arg("COUNT").arg(limit.unwrap_or(PAGE_LENGTH));
         let (cursor, keys): (String, Vec<Vec<u8>>) = read(self.cluster.send(node, &[&scan])?.remove(0))?;
 
         let is_ours = |name: &&str| name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let names: Vec<&str> = keys
             .iter()
-            .filter_map(|key| str::from_utf8(key).ok()?.strip_prefix(&self.mark))
+            .filter_map(|key| str::from_utf8(key).ok()?.strip_prefix(&self.namespace))
             .filter(is_ours)
             .collect();
         let sizes = self.run(names.iter().map(|name| self.command("STRLEN", name, None::<u8>)))?;

@@ -13,14 +13,14 @@ use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStoreExt, RetryConfig};
 
 use super::backend::{Backend, Failure, Listing, Write};
-use super::web::{self, Answer, Client, MARK, Web, within};
+use super::web::{self, Answer, Client, NAMESPACE, Web, within};
 use crate::location::Remote;
 
 pub(super) fn open(remote: &Remote) -> Result<Box<dyn Backend>, String> {
     let folder = Path::from_url_path(remote.url.path()).map_err(|error| error.to_string())?;
     let config = Config {
         bucket: remote.name().to_owned(),
-        prefix: format!("{folder}/{MARK}").trim_start_matches('/').to_owned(),
+        prefix: format!("{folder}/{NAMESPACE}").trim_start_matches('/').to_owned(),
         variables: profile::complete(remote)?,
         timeout: remote.timeout,
     };

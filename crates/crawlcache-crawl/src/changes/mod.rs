@@ -1,0 +1,17 @@
+//! What changed between two crawls, and between two versions of a page.
+
+mod compare;
+mod diff;
+mod digest;
+mod json;
+mod noise;
+mod reading;
+mod words;
+
+pub use self::compare::{Changes, Kind, PageChange, all_changes, changes, check_view};
+pub use self::diff::{Diff, diff, diff_entry};
+pub use self::digest::content_digest;
+pub(crate) use self::digest::redirect_digest;
+pub use self::noise::without_noise;
+pub use self::reading::View;
+pub use self::words::{ChangeTag, Piece};

@@ -1,0 +1,82 @@
+//! What a selector does to the texts that it found.
+
+use crawlcache_html::unmasked;
+
+use super::{Found, Spelling, shape};
+
+#[derive(Debug, Clone)]
+pub(super) enum Step {
+    Cut(Cut, String),
+    Split(String),
+    Like(String),
+    First,
+    Unique,
+    Spelling(Spelling),
+}
+
+pub(super) type Cut = for<'a> fn(&'a str, &str) -> Option<&'a str>;
+
+pub(super) const CUTS: [(&str, Cut); 6] = [
+    ("after", |text, delimiter| Some(text.split_once(delimiter)?.1)),
+    ("after-last", |text, delimiter| Some(text.rsplit_once(delimiter)?.1)),
+    ("before", |text, delimiter| Some(text.split_once(delimiter)?.0)),
+    ("before-last", |text, delimiter| Some(text.rsplit_once(delimiter)?.0)),
+    ("until", |text, delimiter| text.split(delimiter).next()),
+    ("until-last", |text, delimiter| Some(text.rsplit_once(delimiter).map_or(text, |(before, _)| before))),
+];
+
+/// `name`, or `name(argument)`, where the argument may be a CSS string.
+pub(super) fn call(text: &str) -> Option<(&str, Option<String>)> {
+    let Some((name, rest)) = text.trim().split_once('(') else { return Some((text.trim(), None)) };
+    let argument = rest.strip_suffix(')')?.trim();
+    let argument = match argument.starts_with(['"', '\'']) {
+        true => cssparser::Parser::new(argument).expect_string().ok()?.to_string(),
+        false => argument.to_owned(),
+    };
+    (!argument.is_empty()).then_some((name, Some(argument)))
+}
+
+impl Step {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        match call(text)? {
+            ("first", None) => Some(Self::First),
+            ("unique", None) => Some(Self::Unique),
+            ("like", Some(model)) => Some(Self::Like(shape(&model))),
+            ("split", Some(delimiter)) => Some(Self::Split(delimiter)),
+            (name, Some(delimiter)) => {
+                CUTS.iter().find(|(each, _)| *each == name).map(|(_, cut)| Self::Cut(*cut, delimiter))
+            }
+            (name, None) => Spelling::ALL.into_iter().find(|each| each.name() == name).map(Self::Spelling),
+        }
+    }
+
+    pub(super) fn apply<'p>(&self, mut found: Vec<Found<'p>>) -> Vec<Found<'p>> {
+        let piece = |of: &Found<'p>, text: &str| {
+            (!text.trim().is_empty()).then(|| Found { text: text.trim().into(), ..*of })
+        };
+        match self {
+            Self::Cut(cut, delimiter) => {
+                return found
+                    .iter()
+                    .filter_map(|each| piece(each, cut(&each.text, unmasked(delimiter, &each.text))?))
+                    .collect();
+            }
+            Self::Split(delimiter) => {
+                return found
+                    .iter()
+                    .flat_map(|each| each.text.split(delimiter).filter_map(|text| piece(each, text)))
+                    .collect();
+            }
+            Self::Like(model) => found.retain(|each| shape(&each.text) == *model),
+            Self::First => found.truncate(1),
+            Self::Unique => {
+                let mut seen = std::collections::HashSet::new();
+                found.retain(|each| seen.insert(each.text.clone()));
+            }
+            Self::Spelling(spelling) => {
+                found.iter_mut().for_each(|each| each.spelling = each.spelling.or(Some(*spelling)))
+            }
+        }
+        found
+    }
+}
