@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._native import Entry, __version__, dom_skeleton_hash
 from .cache import Cache, CacheLike, Explanation, Stats
+from .context_proxies import follow_contexts
 from .door import CacheInfo, control
 from .errors import Error, InputError, LlmError, NoSelectors, OfflineMiss, OpenError, SettingError
 
@@ -67,6 +68,9 @@ _LOADED_ON_USE = {
     "selector_cache": ("SelectorCache", "apply_selectors"),
     "silkweb": ("CacheManager", "HttpCache", "RenderedPageCache"),
 }
+
+
+follow_contexts()
 
 
 def __getattr__(name: str) -> Any:

@@ -14,8 +14,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 
 from . import errors
 from ._native import Fetch, Hit
-from .cache import as_cache
-from .door import Door, amend, mark
+from .door import Door, amend, mark, open_for_client
 from .threads import in_thread
 
 if TYPE_CHECKING:
@@ -31,22 +30,25 @@ class OfflineMiss(errors.OfflineMiss, aiohttp.ClientConnectionError):
     """The cache is offline and has no reply."""
 
 
-def middleware(cache: CacheLike = None) -> aiohttp.ClientMiddlewareType:
-    """List it last, so that it sees the credentials that other middlewares add."""
-    opened = as_cache(cache)
+def middleware(cache: CacheLike = None, **options: Any) -> aiohttp.ClientMiddlewareType:
+    """List it last, so that it sees the credentials that other middlewares add. It takes the options
+    of `Cache`."""
+    opened, own = open_for_client(cache, options)
     doors: WeakKeyDictionary[Any, Door] = WeakKeyDictionary()
 
     async def through_cache(
         request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         jar = request.session.cookie_jar
-        door = doors.get(jar) or doors.setdefault(jar, Door(opened, OfflineMiss))
+        door = doors.get(jar) or doors.setdefault(jar, Door(opened, OfflineMiss, options=own))
         body = await _read_ahead(request.body) if request.body else b""
-        control = None
+        control: Any = None
         if handler.__name__ != "_connect_and_send_request":
             control = {
                 "_sender": [it for it in request.session._middlewares or () if it is not through_cache]
             }
+        if request.proxy:
+            control = {**(control or {}), "proxy": _proxy_of(request)}
         described = (request.method, str(request.url), request.headers.items(), body, control)
         step = await door.lookup_async(described, asyncio.sleep, in_thread)
         if isinstance(step, Hit):
@@ -60,6 +62,11 @@ def middleware(cache: CacheLike = None) -> aiohttp.ClientMiddlewareType:
             return _replay(stale, request)
 
     return through_cache
+
+
+def _proxy_of(request: aiohttp.ClientRequest) -> tuple[str, list[tuple[str, str]]]:
+    credentials = [("Proxy-Authorization", request.proxy_auth.encode())] if request.proxy_auth else []
+    return str(request.proxy), [*credentials, *(request.proxy_headers or {}).items()]
 
 
 async def _read_ahead(body: Any) -> bytes | None:

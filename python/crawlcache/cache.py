@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         body: bytes | str
         identity: str
         partition: str
+        proxy: str
 
 
 class Stats(TypedDict):
@@ -217,8 +218,25 @@ class Cache:
 CacheLike: TypeAlias = Cache | str | os.PathLike[str] | None
 
 
-def as_cache(cache: CacheLike) -> Cache:
-    return cache if isinstance(cache, Cache) else Cache(cache)
+OPTIONS = frozenset(Cache.__init__.__kwdefaults__ or ())
+
+
+def as_cache(cache: CacheLike, **options: Any) -> Cache:
+    """The cache at a location, or `cache` itself, with `options` in place of its own."""
+    if not isinstance(cache, Cache):
+        return Cache(cache, **options)
+    changed = {name: value for name, value in options.items() if cache._options.get(name, ...) != value}
+    if not changed:
+        return cache
+    if cache.location == "memory:":
+        raise SettingError(f"{next(iter(changed))}: a cache in memory has one value of it; give it to Cache")
+    cache.flush()
+    return _reopen(cache._location, cache._options | changed)
+
+
+def take_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Takes the options of `Cache` out of a call's keyword arguments."""
+    return {name: arguments.pop(name) for name in OPTIONS & arguments.keys()}
 
 
 def _reopen(location: str | None, options: dict[str, Any]) -> Cache:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from . import _native, errors
 from ._native import Fetch, Hit, Wait
-from .cache import CacheLike, as_cache, close_all_when_worker_ends
+from .cache import Cache, CacheLike, as_cache, close_all_when_worker_ends
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
@@ -59,6 +59,14 @@ def take_control(arguments: dict[str, Any]) -> Control:
     return control
 
 
+def open_for_client(cache: CacheLike, options: Mapping[str, Any]) -> tuple[Cache, dict[str, Any]]:
+    """A client's cache, and the options for each of its requests. Clients that differ only in `identity` or
+    `partition` share the `Cache` that they are given, with its files and its counts."""
+    names = ("identity", "partition") if isinstance(cache, Cache) else ()
+    own = {name: options[name] for name in names if isinstance(options.get(name), str)}
+    return as_cache(cache, **{name: value for name, value in options.items() if name not in own}), own
+
+
 class Door:
     """One client, with one cookie jar."""
 
@@ -67,20 +75,22 @@ class Door:
         cache: CacheLike,
         offline_miss: Callable[[str], Exception] = errors.OfflineMiss,
         defaults: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        """`defaults` has the library's own `Accept` and `Accept-Language`, where those are not `*/*`."""
-        self.cache = as_cache(cache)
+        """`defaults` has the library's own `Accept` and `Accept-Language`, where those are not `*/*`.
+        `options` are those of `Cache`, for this client alone."""
+        self.cache, self._control = open_for_client(cache, options or {})
         self.is_remote = self.cache._native.is_remote
         self._offline_miss = offline_miss
         self._defaults = defaults
         self._poll = _native.Door(self.cache._native, dict(defaults or {})).poll
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Door, (self.cache, self._offline_miss, self._defaults)
+        return Door, (self.cache, self._offline_miss, self._defaults, self._control)
 
     def poll(self, request: _native._Request, waited: Wait | None = None) -> Hit | Fetch | Wait:
-        if ambient := _CONTROL.get():
-            request = (*request[:4], {**ambient, **(request[4] or {})})
+        if (ambient := _CONTROL.get()) or self._control:
+            request = (*request[:4], {**self._control, **(ambient or {}), **(request[4] or {})})
         try:
             return self._poll(request, waited)
         except errors.OfflineMiss as miss:

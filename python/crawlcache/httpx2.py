@@ -20,20 +20,20 @@ class _Names:
 
 
 class CacheTransport(_Names, common.SyncTransport, httpx2.BaseTransport):
-    """`CacheTransport(cache, transport)` puts the cache in front of another transport."""
+    """`CacheTransport(cache, transport, **options)` puts the cache in front of another transport."""
 
 
 class AsyncCacheTransport(_Names, common.AsyncTransport, httpx2.AsyncBaseTransport):
-    """`AsyncCacheTransport(cache, transport)` puts the cache in front of another transport."""
+    """`AsyncCacheTransport(cache, transport, **options)` puts the cache in front of another transport."""
 
 
 class CachedClient(common.Client, httpx2.Client):
-    """`CachedClient(cache, **options)` takes all the options of `httpx2.Client`."""
+    """`CachedClient(cache, **options)` takes the options of `Cache` and of `httpx2.Client`."""
 
     _cache_transport = CacheTransport
 
 
 class AsyncCachedClient(common.Client, httpx2.AsyncClient):
-    """`AsyncCachedClient(cache, **options)` takes all the options of `httpx2.AsyncClient`."""
+    """`AsyncCachedClient(cache, **options)` takes the options of `Cache` and of `httpx2.AsyncClient`."""
 
     _cache_transport = AsyncCacheTransport

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote_from_bytes
 
 from ._native import Fetch, Hit
+from .cache import take_options
 from .door import OTHER_URL, Door, amend, certificate_header, mark
 
 if TYPE_CHECKING:
@@ -79,6 +81,19 @@ class Watch:
         return [*(wire.headers if wire else sent.headers.raw), *([] if is_same_url else [OTHER_URL])]
 
 
+def _proxy_of(transport: Any, depth: int = 4) -> tuple[str, list[Any]] | None:
+    """The URL and headers of the proxy in a transport's pool, or in that of a transport that it wraps."""
+    pool: Any = getattr(transport, "_pool", None)
+    if url := getattr(pool, "_proxy_url", None):
+        user = quote_from_bytes(b":".join(getattr(pool, "_proxy_auth", None) or ()))
+        host = url.host.decode()
+        address = f"[{host}]" if ":" in host else host
+        return f"{user}@{address}:{url.port or ''}", getattr(pool, "_proxy_headers", [])
+    parts = getattr(transport, "__dict__", {}).values() if depth else ()
+    inner = (it for it in parts if hasattr(it, "handle_request") or hasattr(it, "handle_async_request"))
+    return next(filter(None, (_proxy_of(it, depth - 1) for it in inner)), None)
+
+
 class Transport:
     _library: Any
     _decoded_response: Any
@@ -86,13 +101,14 @@ class Transport:
     # Our class that records a body, and the library's names for its stream and its own transport.
     _kinds: ClassVar[tuple[Any, str, str]]
 
-    def __init__(self, cache: CacheLike | Door = None, transport: Any = None) -> None:
-        self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss)
+    def __init__(self, cache: CacheLike | Door = None, transport: Any = None, **options: Any) -> None:
+        self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss, options=options)
         recording, stream, stock = self._kinds
         self._recording = _joined(recording, getattr(self._library, stream))
         self._transport = transport or getattr(self._library, stock)()
         self._is_stock = type(self._transport) is getattr(self._library, stock)
         self._certificate: list[tuple[str, str]] = []
+        self._proxy = _proxy_of(self._transport)
 
     def _has_small_form(self, request: Any) -> bool:
         """Whether the body is a multipart form that is worth reading ahead: it may be a login."""
@@ -106,6 +122,8 @@ class Transport:
         if "target" in request.extensions:
             # It is sent in place of the URL's path.
             control = {**(control or {}), "bypass": True}
+        if self._proxy:
+            control = {**(control or {}), "proxy": self._proxy}
         if not self._is_stock:
             control = {**(control or {}), "_sender": (self._transport,)}
         return request.method, str(request.url), request.headers.raw + self._certificate, body, control
@@ -225,7 +243,7 @@ class Client:
     _cookies: Any
 
     def __init__(self, cache: CacheLike = None, **options: Any) -> None:
-        door = Door(cache, self._cache_transport._offline_miss)
+        door = Door(cache, self._cache_transport._offline_miss, options=take_options(options))
         super().__init__(**options)
         self.cache: Cache = door.cache
 

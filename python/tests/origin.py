@@ -100,6 +100,22 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Tunnel(Handler):
+    """A proxy that answers for the site itself. Each request shows the credentials of its tunnel."""
+
+    credentials = None
+
+    def do_CONNECT(self):
+        self.credentials = self.headers["Proxy-Authorization"]
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        self.close_connection = False
+
+    def read_body(self):
+        if self.credentials:
+            self.headers["Proxy-Authorization"] = self.credentials
+        return super().read_body()
+
+
 class Origin(ThreadingHTTPServer):
     """Set `answer` to a function from a `Seen` to an `Answer`, a body, or `None` to hang up."""
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from origin import Answer, Handler, Origin, redirect
+from origin import Answer, Origin, Tunnel, redirect
 from playwright import async_api, sync_api
 
 import crawlcache
@@ -216,13 +216,6 @@ def test_credentials_given_to_an_attached_context_are_in_the_key(browser, shop, 
 
 @pytest.mark.parametrize("by_function", [False, True])
 def test_a_check_never_goes_round_the_browsers_proxy(browser, origin, tmp_path, by_function):
-    class Tunnel(Handler):
-        """Answers for the site itself."""
-
-        def do_CONNECT(self):
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            self.close_connection = False
-
     proxy = Origin()
     proxy.RequestHandlerClass, proxy.answer = Tunnel, lambda seen: "leaf"
     with browser.browser_type.launch(**LAUNCH, proxy={"server": proxy("")}) as proxied:

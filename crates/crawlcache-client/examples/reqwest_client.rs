@@ -28,7 +28,7 @@ fn main() -> Outcome<()> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let jar = Arc::new(Jar::default());
     let client = |most_redirects: usize| -> Outcome<ClientWithMiddleware> {
-        let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let plain = reqwest::Client::builder().tls_certs_only([]);
         let Some(cache) = cache.clone() else {
             let policy =
                 if most_redirects == 0 { reqwest::redirect::Policy::none() } else { Default::default() };

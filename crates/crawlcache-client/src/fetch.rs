@@ -1,5 +1,6 @@
 //! One request through the cache.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use crawlcache_core::coding::{self, CodingError};
 use crawlcache_core::{Mode, challenge_vendor, units};
 
 use crate::names::{self, Names};
+use crate::proxy_choice::ProxyChoice;
 use crate::{AsyncCache, Oversize, Transport};
 
 /// A whole reply, from the cache or from the origin.
@@ -105,6 +107,7 @@ pub enum FetchError {
 pub struct Fetcher {
     cache: AsyncCache,
     transport: Transport,
+    proxies: ProxyChoice,
     names: Names,
     /// One for each overridden address, then the usual one. Making one reads the system's
     /// certificates, which a run that only hits never needs.
@@ -115,12 +118,24 @@ impl Fetcher {
     /// A client that asks `cache` first.
     pub fn new(cache: Cache, transport: Transport) -> Self {
         let clients = (0..=transport.resolve.len()).map(|_| OnceLock::new()).collect();
-        Self { cache: AsyncCache::new(cache), transport, names: Names::default(), clients }
+        let proxies = transport.proxy_choice();
+        Self { cache: AsyncCache::new(cache), transport, proxies, names: Names::default(), clients }
     }
 
     /// Its cache.
     pub fn cache(&self) -> &Cache {
         self.cache.inner()
+    }
+
+    /// The request as this client looks it up: with the proxy that it leaves through.
+    pub fn routed(&self, mut request: Request) -> Request {
+        request.control.proxy = self.proxies.for_url(&request.url);
+        request
+    }
+
+    fn as_routed<'a>(&self, request: &'a Request) -> Cow<'a, Request> {
+        let is_routed = request.control.proxy == self.proxies.for_url(&request.url);
+        if is_routed { Cow::Borrowed(request) } else { Cow::Owned(self.routed(request.clone())) }
     }
 
     /// Does something with the cache about `request`: on another thread if the store is remote, so
@@ -130,7 +145,7 @@ impl Fetcher {
         request: &Request,
         work: impl FnOnce(&Cache, &Request) -> T + Send + 'static,
     ) -> T {
-        self.cache.with(request, work).await
+        self.cache.with(&self.as_routed(request), work).await
     }
 
     /// Whether a URL leads to this machine or a private network. Offline no name is looked up, nor behind
@@ -157,7 +172,7 @@ impl Fetcher {
         request: &Request,
         notes: impl FnOnce(&Head, &[u8]) -> Notes,
     ) -> Result<Fetched, FetchError> {
-        let mut fetch = match self.cache.lookup(request).await {
+        let mut fetch = match self.cache.lookup(&self.as_routed(request)).await {
             Lookup::Hit(hit) => return Ok(hit.into()),
             Lookup::Offline(miss) => return Err(miss.into()),
             Lookup::Fetch(fetch) => fetch,

@@ -20,6 +20,7 @@ pub mod middleware;
 mod names;
 mod oversize;
 mod profile;
+mod proxy_choice;
 mod recording;
 mod transport;
 
@@ -27,6 +28,7 @@ pub use async_cache::AsyncCache;
 pub use fetch::{FetchError, Fetched, Fetcher, root_cause};
 pub use oversize::Oversize;
 pub use profile::{Device, Profile, parse_header_lines, without_user};
+pub use proxy_choice::curl_proxy;
 pub use recording::{Budget, Recording};
 pub use transport::{LONGEST_HEAD, MOST_HEADERS, Resolve, Transport, crypto_provider};
 

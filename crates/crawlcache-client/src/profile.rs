@@ -121,8 +121,8 @@ impl Profile {
         let tablet = (self.device == Device::Tablet).then(|| "tablet".to_owned());
         let address =
             self.resolve.iter().find(|each| each.applies_to(url)).map(|each| format!("at {}", each.address));
-        let partition = [request.control.partition.take(), tablet, address].into_iter().flatten();
-        request.control.partition = partition.reduce(|all, next| format!("{all}, {next}"));
+        let names = [request.control.subpartition.take(), tablet, address].into_iter().flatten();
+        request.control.subpartition = names.reduce(|all, next| format!("{all}, {next}"));
         request
     }
 

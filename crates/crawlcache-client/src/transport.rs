@@ -5,11 +5,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crawlcache::Invalid;
+use crawlcache::{Invalid, UpstreamProxy};
 use rustls::crypto::CryptoProvider;
 use url::Url;
 
 use crate::names::Names;
+use crate::proxy_choice::ProxyChoice;
 
 /// The most header lines in a message. Sites send more than hyper's default of 100.
 pub const MOST_HEADERS: usize = 256;
@@ -65,6 +66,13 @@ impl Transport {
     /// A client with these settings but for `resolve`, and with no cache. It follows no redirects.
     pub fn client(&self) -> reqwest::Result<reqwest::Client> {
         self.client_for(None, &Names::default())
+    }
+
+    pub(crate) fn proxy_choice(&self) -> ProxyChoice {
+        match &self.proxy {
+            None if !self.ignore_proxy_variables => ProxyChoice::from_variables(),
+            given => ProxyChoice::Fixed(given.as_ref().map(|url| UpstreamProxy::new(url.as_str()))),
+        }
     }
 
     /// A client, for everything or for the one host and port that `resolve` names.

@@ -38,6 +38,7 @@ pub mod secrets;
 pub mod snapshot;
 pub mod standard;
 pub mod units;
+mod upstream_proxy;
 
 pub use address::{Address, Key, KeyPart};
 pub use challenge::challenge_vendor;
@@ -53,6 +54,7 @@ pub use pattern::UrlPattern;
 pub use policy::Policy;
 pub use record::{Damage, Entry, LINKS_NOTE, Layer, Notes, Record};
 pub use rule::{Rule, Ttl};
+pub use upstream_proxy::UpstreamProxy;
 
 /// Text that is not a valid value of its kind.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

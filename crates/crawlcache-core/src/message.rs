@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::standard::date;
-use crate::{Headers, Invalid, Jar, MediaType, Notes, Ttl};
+use crate::{Headers, Invalid, Jar, MediaType, Notes, Ttl, UpstreamProxy};
 
 /// Parses an absolute HTTP or HTTPS URL.
 pub fn parse_url(text: &str) -> Result<Url, Invalid> {
@@ -97,8 +97,12 @@ pub struct Control {
     pub ttl: Option<Ttl>,
     /// Names the user, for state that the request does not show.
     pub identity: Option<String>,
-    /// Keeps entries apart, say per proxy country.
+    /// Keeps entries apart. It stands for a whole pool of proxies, so with it `proxy` does not count.
     pub partition: Option<String>,
+    /// What the adapter adds to the partition, such as a spider's name. It stands for no proxy.
+    pub subpartition: Option<String>,
+    /// The proxy that the request leaves through.
+    pub proxy: Option<UpstreamProxy>,
     /// The door can revalidate after it has answered, which `stale-while-revalidate` needs.
     pub revalidates_later: bool,
     /// Whose cookies the request carries.

@@ -83,6 +83,7 @@ async fn requests(shared: &Arc<Shared>, wire: &mut Wire, route: &Route, mut key:
             Ok(incoming) => incoming,
             Err(error) => return Ok(End::Refused(Fault::of_client(&error))),
         };
+        incoming.request.control.proxy = shared.upstream.proxy();
         incoming.request.control.bypass |= shared.passes_through(&incoming.request.url);
         let key = (is_alone && incoming.held.is_empty()).then_some(&key[..]);
         if let Some(fault) = answer(shared, wire, &mut incoming, key).await? {

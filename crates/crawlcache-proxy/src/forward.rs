@@ -144,7 +144,7 @@ async fn ask(
             101 if incoming.request.headers.get("upgrade").is_none() => {
                 return Err(malformed("it switched protocols unasked"));
             }
-            407 if shared.upstream.has_proxy() => {
+            407 if shared.upstream.proxy().is_some() => {
                 return Err(io::Error::other("the upstream proxy refused our credentials (407)"));
             }
             100 | 102..200 if incoming.is_http11 => {

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
-use crawlcache::{Headers, Request};
+use crawlcache::{Headers, Request, UpstreamProxy};
 use crawlcache_client::Transport;
 use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
@@ -62,8 +62,8 @@ impl Upstream {
         self.transport.timeout
     }
 
-    pub(crate) fn has_proxy(&self) -> bool {
-        self.transport.proxy.is_some()
+    pub(crate) fn proxy(&self) -> Option<UpstreamProxy> {
+        self.transport.proxy.as_ref().map(|url| UpstreamProxy::new(url.as_str()))
     }
 
     /// The HTTP proxy that takes this URL's requests as they are, without a tunnel.

@@ -85,11 +85,12 @@ pub(crate) fn changes(
         (None, None) => cache.run(py, |cache| all_changes(cache, &view))?,
         (Some(url), _) => {
             let ((plan, transport), mut began) = (plan(url, crawl)?, None);
+            let fetcher = Fetcher::new(cache.inner.clone(), transport);
             if let Some(plan) = refreshing(&cache.inner, &plan) {
                 began = Some(SystemTime::now());
-                py.detach(|| run_crawl(&Fetcher::new(cache.inner.clone(), transport), &plan))?;
+                py.detach(|| run_crawl(&fetcher, &plan))?;
             }
-            vec![cache.run(py, |cache| changes_since(cache, &plan, &view, began))?]
+            vec![cache.run(py, |_| changes_since(&fetcher, &plan, &view, began))?]
         }
     };
     Ok(Changes::all_to_json(&all).to_string())

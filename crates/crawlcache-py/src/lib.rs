@@ -25,10 +25,17 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crawlcache_cli::run(arguments))
 }
 
+/// The proxy that libcurl takes for a URL, given its options for the proxy and for the hosts that go round it.
+#[pyfunction]
+fn curl_proxy(url: &str, proxy: Option<String>, exempt: Option<String>) -> Option<String> {
+    crawlcache_client::curl_proxy(&url.parse().ok()?, proxy, exempt)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(curl_proxy, module)?)?;
     module.add_function(wrap_pyfunction!(changes::changes, module)?)?;
     module.add_function(wrap_pyfunction!(changes::diff, module)?)?;
     module.add_function(wrap_pyfunction!(selector_sets::dom_skeleton_hash, module)?)?;

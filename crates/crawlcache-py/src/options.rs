@@ -4,13 +4,13 @@ use std::str::FromStr;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
-use crawlcache::{Control, Effort, Filter, Role, Settings, Ttl, UrlPattern};
+use crawlcache::{Control, Effort, Filter, Role, Settings, Ttl, UpstreamProxy, UrlPattern};
 use crawlcache_core::units::{parse_duration, parse_size};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString};
 
 use crate::errors::wrong;
-use crate::sender;
+use crate::{convert, sender};
 
 /// One option and its value.
 pub(crate) struct Given<'py> {
@@ -80,6 +80,14 @@ impl<'py> Given<'py> {
 
     pub(crate) fn ttl(&self) -> PyResult<Ttl> {
         self.check(self.spelled("seconds, a timedelta or text such as '7d'")?.parse())
+    }
+
+    /// A URL, or a URL and the headers for the proxy itself.
+    fn proxy(&self) -> PyResult<UpstreamProxy> {
+        match self.value.extract::<(String, Bound<'_, PyAny>)>() {
+            Ok((url, headers)) => Ok(UpstreamProxy::new(&url).with_headers(&convert::headers(&headers)?)),
+            Err(_) => Ok(UpstreamProxy::new(&self.text()?)),
+        }
     }
 
     pub(crate) fn size(&self) -> PyResult<u64> {
@@ -156,6 +164,8 @@ pub(crate) fn control(options: &Bound<'_, PyDict>) -> PyResult<Control> {
             "ttl" => control.ttl = Some(option.duration().map(Ttl::For).or_else(|_| option.ttl())?),
             "identity" => control.identity = Some(option.text()?),
             "partition" => control.partition = Some(option.text()?),
+            "proxy" => control.proxy = Some(option.proxy()?),
+            "_subpartition" => control.subpartition = Some(option.text()?),
             "_sender" => control.sender = Some(sender::describe(&option.value)?),
             "_fingerprint" => control.fingerprint = Some(Bytes::from(option.take::<Vec<u8>>("bytes")?)),
             "_now" => {

@@ -48,7 +48,8 @@ pub use counters::Counts;
 pub use crawlcache_core::codec::Effort;
 pub use crawlcache_core::{
     Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
-    Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UrlPattern,
+    Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UpstreamProxy,
+    UrlPattern,
 };
 pub use entries::{Entries, Lease, Search, Stretch};
 pub use error::Error;

@@ -15,6 +15,7 @@ from curl_cffi import CurlECode, CurlOpt
 from curl_cffi.requests import AsyncSession, Headers, exceptions
 from curl_cffi.requests.utils import set_curl_options
 
+from .._native import curl_proxy
 from ..door import amend, certificate_header, mark
 from .cookies import ChainCookies
 from .responses import VERSIONS, record, replay, stream_from_memory
@@ -37,6 +38,22 @@ class _Options(dict[CurlOpt, Any]):
     """Stands for a curl handle, to learn what curl_cffi makes of its arguments."""
 
     setopt = dict.__setitem__
+
+
+def _proxy_of(url: str, options: dict[CurlOpt, Any]) -> tuple[str, list[Any]] | None:
+    """The URL and headers of the proxy that curl takes with these options."""
+
+    def text(value: Any) -> Any:
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    proxy = curl_proxy(url, text(options.get(CurlOpt.PROXY)), text(options.get(CurlOpt.NOPROXY)))
+    if proxy is None:
+        return None
+    lines: list[Any] = [text(line).partition(":")[::2] for line in options.get(CurlOpt.PROXYHEADER, ())]
+    names = CurlOpt.PROXYUSERPWD, CurlOpt.PROXYUSERNAME, CurlOpt.PROXYPASSWORD
+    if credentials := [text(options[name]) for name in names if name in options]:
+        lines.append(("Proxy-Authorization", "Basic " + b64encode(":".join(credentials).encode()).decode()))
+    return proxy, lines
 
 
 class Chain:
@@ -71,7 +88,8 @@ class Chain:
             lines.append(certificate_header(setting("cert")))
         lines += [("Referer", self._arguments["referer"]), ("Cookie", self._cookies.header(request.url))]
         has_body = any(self._arguments[name] is not None for name in _BODY)
-        control = {"bypass": True} if self._is_opaque else None
+        control = {"bypass": self._is_opaque or None, "proxy": self._proxy}
+        control = {name: value for name, value in control.items() if value}
         return request.method, request.url, lines, request.body if has_body else b"", control
 
     def prepare(self, fetch: Fetch) -> tuple[Any, dict[str, Any]]:
@@ -164,8 +182,15 @@ class Chain:
             arguments["data"] = arguments["data"].read()
         content = arguments["content"] if isinstance(arguments["content"], str | bytes | bytearray) else None
         shape = {name: arguments[name] for name in ("method", "url", "data", "json", "quote")}
-        unused: dict[str, Any] = dict.fromkeys(("cookies_list", "proxies_list", "verify_list"), (None, None))
-        request, _, _ = set_curl_options(options, content=content, **shape, **lists, **unused)  # type: ignore[arg-type]
+        unused: dict[str, Any] = dict.fromkeys(("cookies_list", "verify_list"), (None, None))
+        route = {
+            "proxies_list": [self._session.proxies, arguments["proxies"]],
+            "proxy": arguments["proxy"],
+            "proxy_auth": arguments["proxy_auth"] or self._session.proxy_auth,
+            "trust_env": self._session.trust_env,
+        }
+        request, _, _ = set_curl_options(options, content=content, **shape, **lists, **route, **unused)  # type: ignore[arg-type]
+        self._proxy = _proxy_of(request.url, options | self._session.curl_options)
         self._lines: list[bytes] = options[CurlOpt.HTTPHEADER]
         if arguments["multipart"]:
             request.body = None

@@ -8,6 +8,7 @@ from curl_cffi.requests import exceptions
 
 from .. import errors
 from .._native import Fetch, Hit
+from ..cache import take_options
 from ..door import Door, control, take_control
 from ..threads import in_thread
 from .chain import Chain
@@ -22,13 +23,13 @@ class OfflineMiss(errors.OfflineMiss, exceptions.ConnectionError):
 
 class _Cached:
     def __init__(self, cache: CacheLike = None, **options: Any) -> None:
-        self._door = Door(cache, OfflineMiss)
+        self._door = Door(cache, OfflineMiss, options=take_options(options))
         self.cache: Cache = self._door.cache
         super().__init__(**options)
 
 
 class CachedSession(_Cached, requests.Session[requests.Response]):
-    """Takes all the options of `Session`; its request methods also take those of `crawlcache.control`."""
+    """Takes the options of `Cache` and of `Session`; its requests also take those of `crawlcache.control`."""
 
     def request(self, *args: Any, **kwargs: Any) -> Any:
         with control(**take_control(kwargs)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from base64 import b64encode
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,22 @@ def options_of(made: Any) -> Mapping[str, Any]:
 def credentials_in(options: Mapping[str, Any]) -> dict[str, str]:
     found = [options[name] for name in _CREDENTIALS if options.get(name)]
     return {CREDENTIALS_HEADER: json.dumps(found, sort_keys=True, default=str)} if found else {}
+
+
+def proxy_of(own: Mapping[str, Any] | None, browser: Any) -> dict[str, str]:
+    """The proxy of a context: its own, or else the one its browser was launched with."""
+    launched = options_of(browser) if hasattr(browser, "_impl_obj") else {}
+    proxy = own or launched.get("proxy") or {}
+    return {name: value for name, value in proxy.items() if value}
+
+
+def proxy_control(proxy: Mapping[str, str]) -> dict[str, Any]:
+    """A proxy of Playwright's as an option of a request."""
+    if not proxy:
+        return {}
+    credentials = b64encode(f"{proxy.get('username', '')}:{proxy.get('password', '')}".encode()).decode()
+    lines = {"Proxy-Authorization": f"Basic {credentials}", "bypass": proxy.get("bypass")}
+    return {"proxy": (proxy["server"], lines)}
 
 
 def without_passwords(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Any
 from playwright.sync_api import Error as PlaywrightError
 
 from .. import _native
-from ..cache import CacheLike, as_cache
-from ..door import amend
+from ..cache import CacheLike, as_cache, take_options
+from ..context_proxies import PROXIES
+from ..door import amend, take_control
 from ..errors import OfflineMiss, SettingError
 from .calls import Pace, blocking, done, is_async, run
-from .contexts import CREDENTIALS_HEADER, credentials_in, settings_of
+from .contexts import CREDENTIALS_HEADER, credentials_in, proxy_control, proxy_of, settings_of
 from .hops import Answer, FirstHop, Hop, LaterHop
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
-
-    from typing_extensions import Unpack
-
-    from ..door import Control
 
 _ATTRIBUTE = "_crawlcache_router"
 _REMEMBERED_REQUESTS = 1000
@@ -40,11 +37,15 @@ class Tab:
     status: int = 200
 
 
-def attach(context: Any, cache: CacheLike = None, **control: Unpack[Control]) -> Any:
-    """Sends every request of a browser context through the cache. With the async API, await this."""
+def attach(context: Any, cache: CacheLike = None, **options: Any) -> Any:
+    """Sends every request of a browser context through the cache. With the async API, await this.
+
+    `options` are those of `crawlcache.control` and of `Cache`.
+    """
     if not hasattr(context, "new_page") or not hasattr(context, "route"):
         raise SettingError(f"context: it must be a BrowserContext, not a {type(context).__name__}")
-    attaching = router_of(context, cache, {**control})
+    control, chosen = take_control(options), take_options(options)
+    attaching = router_of(context, as_cache(cache, **chosen) if chosen else cache, {**control, **options})
     return attaching if is_async(context) else run(attaching)
 
 
@@ -62,10 +63,11 @@ class Router:
     """One context, with its cookie jar."""
 
     def __init__(self, context: Any, cache: CacheLike, control: dict[str, Any]) -> None:
-        self.context, self.cache, self.control = context, as_cache(cache), control
+        self.context, self.cache = context, as_cache(cache)
         self.pages = _native.Pages(_native.Door(self.cache._native, {}))
         self.pace = Pace(is_async(context), self.cache._native.is_remote, context)
         self.settings = settings_of(context)
+        self.control = control | proxy_control(proxy_of(PROXIES.get(context), context.browser))
         self.tabs: dict[Any, Tab] = {}
         self._is_offline = self.cache._options["mode"] == "offline"
         # A wrong option is an error now, rather than in every request.

@@ -16,11 +16,11 @@ from uuid import uuid4
 from playwright.sync_api import Error as PlaywrightError
 
 from .. import _native
-from ..cache import CacheLike, as_cache
+from ..cache import CacheLike, as_cache, take_options
 from ..door import take_control
 from ..errors import OfflineMiss, SettingError
 from .calls import Pace, blocking, done
-from .contexts import credentials_in, has_own_scripts, options_of, without_passwords
+from .contexts import credentials_in, has_own_scripts, proxy_control, proxy_of, without_passwords
 from .routing import Router, Tab, router_of
 
 if TYPE_CHECKING:
@@ -50,13 +50,15 @@ class _Api:
 
         `browser` is a `Browser`, a function that launches one, or a `BrowserContext`. `render(page)` takes
         the place of `page.goto(url, wait_until="networkidle")`, and `key` must then name what it does.
-        `options` are those of `crawlcache.control` and of `Browser.new_context`.
+        `options` are those of `crawlcache.control`, of `Cache` and of `Browser.new_context`.
         """
         if render is not None and key is None:
             raise SettingError(
                 "key: name what `render` does, such as key='scrolled', so that its pages stay apart"
             )
         control = {**take_control(options)}
+        if chosen := take_options(options):
+            cache = as_cache(cache, **chosen)
         if hasattr(browser, "route"):
             if options:
                 raise SettingError(f"{next(iter(options))}: the context has its options already")
@@ -70,12 +72,13 @@ class _Api:
         pace = Pace(self._is_async, cache._native.is_remote)
         headers = options.get("extra_http_headers", {}) | credentials_in(options)
         named = _name([key, screenshot, without_passwords(options)])
-        request = ("GET", url, headers | _as_credential(_saved_state(options)), b"", control)
+        proxy = proxy_of(options.get("proxy"), browser)
+        own_headers = headers | _as_credential(_saved_state(options))
+        request = ("GET", url, own_headers, b"", control | proxy_control(proxy))
         found = await _look_up(_native.Pages(_native.Door(cache._native, {})), pace, request, named, [])
         if isinstance(found, _native.Snapshot):
             return found
         try:
-            proxy = options.get("proxy") or ({} if callable(browser) else _launch_proxy(browser))
             if set(proxy) <= {"server"} and not credentials_in(options):
                 confirmed: Snapshot | None = await pace.call(
                     found.revalidate, headers, proxy.get("server"), is_slow=True
@@ -83,12 +86,16 @@ class _Api:
                 if confirmed:
                     return confirmed
             launched = await done(browser()) if callable(browser) else browser
-            # The next check would not know of this proxy, and go round it.
-            is_checkable = bool(proxy) or not _launch_proxy(launched)
+            if proxy_of(options.get("proxy"), launched) != proxy:
+                # The page was looked up without this proxy, which only the launch has shown.
+                found.abandon()
+                return await self.snapshot(
+                    url, launched, cache, render=render, key=key, screenshot=screenshot, **control, **options
+                )
             context = await done(launched.new_context(**{"service_workers": "block", **options}))
             try:
                 router = await router_of(context, cache, control)
-                return await _render(router, found, url, render, screenshot, True, is_checkable)
+                return await _render(router, found, url, render, screenshot, is_blank=True)
             finally:
                 await done(context.close())
         finally:
@@ -97,10 +104,6 @@ class _Api:
 
 snapshot = blocking(_Api(is_async=False).snapshot)
 snapshot_async = _Api(is_async=True).snapshot
-
-
-def _launch_proxy(browser: Any) -> dict[str, str]:
-    return {name: value for name, value in (options_of(browser).get("proxy") or {}).items() if value}
 
 
 def _name(parts: object) -> str:
@@ -216,14 +219,11 @@ async def _render(
     steps: Steps | None,
     screenshot: bool,
     is_blank: bool,
-    is_checkable: bool = True,
 ) -> Snapshot:
     page = None
     try:
         page = await done(router.context.new_page())
         tab = watch(router, page, render, screenshot)
-        if not is_checkable:
-            render.needs_browser()
         await done(steps(page) if steps else page.goto(url, wait_until="networkidle"))
         if not page.url.startswith(("http://", "https://")):
             render.spoil(f"the browser is at {page.url}")

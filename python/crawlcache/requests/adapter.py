@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import requests
 from requests.adapters import BaseAdapter, HTTPAdapter
+from requests.utils import select_proxy
 
 from .. import errors
 from .._native import Fetch, Hit
@@ -27,8 +28,9 @@ class CacheAdapter(BaseAdapter):
     _door: Door
     adapter: BaseAdapter
 
-    def __init__(self, cache: CacheLike = None, adapter: BaseAdapter | None = None) -> None:
-        vars(self).update(_door=Door(cache, OfflineMiss), adapter=adapter or HTTPAdapter())
+    def __init__(self, cache: CacheLike = None, adapter: BaseAdapter | None = None, **options: Any) -> None:
+        """`options` are those of `Cache`."""
+        vars(self).update(_door=Door(cache, OfflineMiss, options=options), adapter=adapter or HTTPAdapter())
 
     @classmethod
     def behind(cls, door: Door, adapter: BaseAdapter) -> CacheAdapter:
@@ -55,7 +57,11 @@ class CacheAdapter(BaseAdapter):
             if isinstance(body, bytes)
             else None
         )
-        control = None if type(self.adapter) is HTTPAdapter else {"_sender": (self.adapter,)}
+        control: Any = None if type(self.adapter) is HTTPAdapter else {"_sender": (self.adapter,)}
+        # `send` takes stream, timeout, verify and cert before them.
+        proxies = args[4] if len(args) > 4 else kwargs.get("proxies")
+        if proxies and (proxy := select_proxy(request.url or "", proxies)):
+            control = {**(control or {}), "proxy": proxy}
         step = self._door.lookup(
             (request.method or "", request.url or "", headers + certificate, body, control)
         )

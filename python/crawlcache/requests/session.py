@@ -21,15 +21,15 @@ _REMEMBERED_ORIGINS = 256
 class CachedSession(requests.Session):
     """A session whose adapters, whichever are mounted, work behind the cache.
 
-    Its request methods also take the options of `crawlcache.control`.
+    It takes the options of `Cache`. Its request methods also take the options of `crawlcache.control`.
     """
 
     __attrs__ = [*requests.Session.__attrs__, "_door"]  # noqa: RUF012
     _environment: tuple[tuple[Any, ...], dict[str, Any]]
 
-    def __init__(self, cache: CacheLike = None) -> None:
+    def __init__(self, cache: CacheLike = None, **options: Any) -> None:
         super().__init__()
-        self._door = Door(cache, OfflineMiss)
+        self._door = Door(cache, OfflineMiss, options=options)
         self._forget_environment()
 
     @property

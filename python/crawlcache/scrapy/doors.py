@@ -68,6 +68,11 @@ class Doors:
     def _add_control(self, meta: dict[str, Any], control: dict[str, Any]) -> None:
         is_retry = control.get("retry")
         control.update(meta.get("crawlcache") or ())
+        if (meta.get("crawlcache") or {}).get("partition"):
+            # A request's own partition takes the place of the spider's name too.
+            control["_subpartition"] = None
+        if proxy := meta.get("proxy"):
+            control["proxy"] = proxy
         if is_retry or meta.get("retry_times"):
             control["retry"] = True
         if meta.get("dont_cache") or meta.get("body_file") or meta.get("playwright_include_page"):
@@ -75,8 +80,8 @@ class Doors:
         # What a browser or another handler makes of a URL is not the site's own reply.
         if handler := "playwright" if meta.get("playwright") else meta.get("download_handler"):
             context = meta.get("playwright_context", "default")
-            names = [control.get("partition", self.partition), handler, context != "default" and context]
-            control["partition"] = ", ".join(filter(None, names))
+            names = [control.get("_subpartition"), handler, context != "default" and context]
+            control["_subpartition"] = ", ".join(filter(None, names))
             control["bypass"] = bool(control.get("bypass") or any(map(meta.get, _UNSEEN_IN_BROWSER)))
 
     @cached_property
@@ -90,10 +95,6 @@ class Doors:
         engine = vars(self._crawler).get("_engine") or vars(self._crawler).get("engine")
         middlewares = engine.downloader.middleware.middlewares if engine else ()
         return [each for each in dropwhile(is_not_cache, middlewares) if hasattr(each, "process_request")][1:]
-
-    @property
-    def partition(self) -> Any:
-        return self.cache._options["partition"]
 
 
 def remember(request: Request, cache: Cache, info: _native._Info) -> None:

@@ -45,8 +45,7 @@ class CacheStorage:
 
     def open_spider(self, spider: scrapy.Spider) -> None:
         self._doors = Doors(self.cache, spider.crawler)
-        scope = f"spider {spider.name}" if self._scope == "spider" else None
-        self._partition = ", ".join(filter(None, [self._doors.partition, scope])) or None
+        self._subpartition = f"spider {spider.name}" if self._scope == "spider" else None
         spider.crawler.signals.connect(self._sending, signals.request_reached_downloader)
         spider.crawler.signals.connect(self._downloaded, signals.response_downloaded)
 
@@ -92,7 +91,7 @@ class CacheStorage:
         return None
 
     def _poll(self, request: Request, control: dict[str, Any]) -> Hit | Fetch:
-        control["partition"] = self._partition
+        control["_subpartition"] = self._subpartition
         door, described = self._doors.open(request, control)
         step = door.lookup(described)
         self._doors.remember(request, step)

@@ -15,7 +15,7 @@ from .._native import dom_skeleton_hash
 from .manager import CacheManager
 from .pages import FETCH, Failure, Fetch
 
-# The options of a fetch that do not change its page.
+# The options of a fetch that do not change its page, or that the engine reads itself.
 _INCIDENTAL = (
     "config",
     "headers",
@@ -78,7 +78,8 @@ def _keyed(fetch: Any, get_config: Any) -> Any:
         chosen = {name: value for name, value in options.items() if name not in _INCIDENTAL}
         name = json.dumps(chosen, sort_keys=True, default=str) if chosen else ""
         headers = {name.lower(): value for name, value in lines.items()}
-        token = FETCH.set(Fetch(tuple(headers.items()), name, partial(_has_cookies, url), []))
+        has_cookies = partial(_has_cookies, url)
+        token = FETCH.set(Fetch(tuple(headers.items()), name, has_cookies, [], options.get("proxy")))
         try:
             return await fetch(url, tier, **options)
         finally:

@@ -38,6 +38,7 @@ class Fetch(NamedTuple):
     has_cookies: Callable[[], bool] = bool
     # The requests of its browser that failed.
     failures: Sequence[Failure] = ()
+    proxy: str | None = None
 
 
 _NO_FETCH = Fetch()
@@ -100,9 +101,9 @@ class RenderedPageCache:
         )
 
     def _look_up(self, url: str, version: str | None, control: dict[str, Any]) -> Snapshot | Render | float:
-        headers, options, *_ = FETCH.get()
-        request = ("GET", _as_url(url), headers, b"", control)
-        return self._pages.look_up(request, f"silkweb {version!r} {options}")
+        fetch = FETCH.get()
+        request = ("GET", _as_url(url), fetch.headers, b"", control | {"proxy": fetch.proxy})
+        return self._pages.look_up(request, f"silkweb {version!r} {fetch.options}")
 
     def _store(
         self,

@@ -99,10 +99,6 @@ impl PolicyArgs {
         let policy = Policy { mode: self.mode, max_body: self.max_body_size, ..self.freshness.policy() };
         Settings { policy, key: self.key.rules(), ..Settings::default() }
     }
-
-    pub(crate) fn partition(&self) -> Option<String> {
-        self.key.partition.clone()
-    }
 }
 
 #[derive(Args)]
@@ -123,7 +119,7 @@ pub(crate) struct KeyArgs {
     /// Keep this user's pages apart, where the requests do not show who is asking
     #[arg(long, value_name = "NAME")]
     identity: Option<String>,
-    /// Keep these pages apart, say for each proxy country
+    /// Keep these pages apart; the name stands for a whole pool of proxies
     #[arg(long, value_name = "NAME")]
     partition: Option<String>,
 }

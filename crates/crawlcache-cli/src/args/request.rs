@@ -54,7 +54,6 @@ impl RequestArgs {
         }
         profile.add_header_lines(&self.header)?;
         profile.resolve.clone_from(&self.transport.resolve);
-        profile.control.partition = self.policy.partition();
         Ok(profile)
     }
 

@@ -27,10 +27,10 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     let cache = common.open(Settings { create: plan.is_some(), ..settings }, start)?;
     check_view(&cache, &view)?;
 
+    let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
     let (mut began, mut interrupted) = (None, false);
     if let Some(plan) = plan.as_ref().and_then(|plan| refreshing(&cache, plan)) {
         began = Some(SystemTime::now());
-        let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
         let report = crawl_showing_progress(&fetcher, &plan, args.hide_progress_bar, |_| {})?;
         if !report.is_complete() {
             summary(&report, &cache.counts()).lines().for_each(terminal::say);
@@ -38,7 +38,7 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
         interrupted = report.interrupted;
     }
     let all = match &plan {
-        Some(plan) => vec![changes_since(&cache, plan, &view, began)?],
+        Some(plan) => vec![changes_since(&fetcher, plan, &view, began)?],
         None => all_changes(&cache, &view)?,
     };
 

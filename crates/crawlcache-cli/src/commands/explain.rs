@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::time::SystemTime;
 
+use crawlcache_client::{Fetcher, Transport};
 use serde_json::{Value, json};
 
 use crate::args::{Common, OneRequest};
@@ -9,7 +10,8 @@ use crate::{exit, terminal};
 pub(crate) fn run(common: &Common, args: &OneRequest, out: &mut dyn Write) -> anyhow::Result<u8> {
     let profile = args.shape.profile(&args.url)?;
     let cache = common.open_existing(args.settings(), Some(&args.url))?;
-    let explanation = cache.explain(&args.request(&profile, profile.start()))?;
+    let fetcher = Fetcher::new(cache.clone(), args.shape.transport(Transport::default()));
+    let explanation = cache.explain(&fetcher.routed(args.request(&profile, profile.start())))?;
     if !common.wants_json() {
         writeln!(out, "{}", terminal::block(&explanation.to_string()))?;
         return Ok(exit::FINE);

@@ -32,7 +32,10 @@ impl CacheMiddleware {
         let asked = crawlcache::Request {
             headers: request.headers().iter().collect(),
             body: request.body().map_or(Some(&[][..]), Body::as_bytes).map(Bytes::copy_from_slice),
-            control: control.clone(),
+            control: Control {
+                proxy: control.proxy.clone().or_else(|| self.proxies.for_url(&url)),
+                ..control.clone()
+            },
             ..crawlcache::Request::new(request.method().as_str(), url.clone())
         };
         let mut fetch = match self.cache.lookup(&asked).await {

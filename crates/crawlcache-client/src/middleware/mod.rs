@@ -15,10 +15,11 @@
 
 mod hop;
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crawlcache::{Cache, Control, Jar, Outcome, Reason};
+use crawlcache::{Cache, Control, Jar, Outcome, Reason, UpstreamProxy};
 use http::{Extensions, HeaderMap, Method, header};
 use reqwest::cookie::CookieStore;
 use reqwest::{Request, Response};
@@ -26,6 +27,7 @@ use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 use url::Url;
 
 use crate::AsyncCache;
+use crate::proxy_choice::ProxyChoice;
 use crate::recording::Budget;
 
 /// Where a response came from. Every response has one among its extensions.
@@ -62,12 +64,16 @@ pub struct CacheMiddleware {
     cookies: Option<Arc<dyn CookieStore>>,
     jar: Jar,
     most_redirects: usize,
+    proxies: ProxyChoice,
+    identity: Option<String>,
+    partition: Option<String>,
 }
 
 /// Makes a client with the cache in it.
 pub struct Builder {
     cache: CacheMiddleware,
     outer: Vec<Arc<dyn Middleware>>,
+    proxy: Option<Url>,
 }
 
 impl Builder {
@@ -92,6 +98,27 @@ impl Builder {
         self
     }
 
+    /// Sends every request through this proxy, whose URL may hold a user and password.
+    #[must_use]
+    pub fn proxy(mut self, url: Url) -> Self {
+        self.proxy = Some(url);
+        self
+    }
+
+    /// Names this client's user, in place of the cache's `identity`.
+    #[must_use]
+    pub fn identity(mut self, name: impl Into<String>) -> Self {
+        self.cache.identity = Some(name.into());
+        self
+    }
+
+    /// Keeps this client's entries apart, in place of the cache's `partition` and of its proxies.
+    #[must_use]
+    pub fn partition(mut self, name: impl Into<String>) -> Self {
+        self.cache.partition = Some(name.into());
+        self
+    }
+
     /// Adds a layer of your own, which sees each request before the cache does.
     #[must_use]
     pub fn with(mut self, layer: impl Middleware) -> Self {
@@ -100,7 +127,10 @@ impl Builder {
     }
 
     /// The client, with the proxies, timeouts and TLS settings of `client`.
-    pub fn build(mut self, client: reqwest::ClientBuilder) -> Result<ClientWithMiddleware, MiddlewareError> {
+    pub fn build(
+        mut self,
+        mut client: reqwest::ClientBuilder,
+    ) -> Result<ClientWithMiddleware, MiddlewareError> {
         // A builder shows its settings in no other way.
         let settings = format!("{client:?}");
         if !settings.contains(r#"default_headers: {"accept": "*/*"}"#) {
@@ -111,8 +141,30 @@ impl Builder {
             return Err(MiddlewareError::Hidden("max_redirects"));
         }
         crate::transport::crypto_provider();
+        if let Some(url) = &self.proxy {
+            client = client.no_proxy().proxy(reqwest::Proxy::all(url.clone())?);
+        }
+        let client = client.redirect(reqwest::redirect::Policy::none()).build()?;
+        self.cache.proxies = match &self.proxy {
+            Some(url) => ProxyChoice::Fixed(Some(UpstreamProxy::new(url.as_str()))),
+            None if settings.contains("proxies: [") => ProxyChoice::Fixed(Some(self.unseen_proxy())),
+            None if format!("{client:?}").contains("proxies: [") => ProxyChoice::from_variables(),
+            None => ProxyChoice::Fixed(None),
+        };
         self.outer.push(Arc::new(self.cache));
-        Ok(ClientWithMiddleware::new(client.redirect(reqwest::redirect::Policy::none()).build()?, self.outer))
+        Ok(ClientWithMiddleware::new(client, self.outer))
+    }
+
+    /// reqwest hides a proxy's credentials, which may pick its country. So it is like no other proxy.
+    fn unseen_proxy(&self) -> UpstreamProxy {
+        let settings = self.cache.cache.inner().settings();
+        if self.cache.partition.is_none() && settings.key.partition.is_none() {
+            (settings.on_warning)(
+                "no other client or run gets this client's pages, because its proxy is hidden from the cache; \
+                 set proxy or partition on the cache's builder",
+            );
+        }
+        UpstreamProxy::new(&format!("hidden-{:x}.invalid", RandomState::new().hash_one(())))
     }
 }
 
@@ -127,8 +179,11 @@ impl CacheMiddleware {
             cookies: None,
             jar: Jar::None,
             most_redirects: 10,
+            proxies: ProxyChoice::Fixed(None),
+            identity: None,
+            partition: None,
         };
-        Builder { cache, outer: Vec::new() }
+        Builder { cache, outer: Vec::new(), proxy: None }
     }
 }
 
@@ -143,8 +198,13 @@ impl Middleware for CacheMiddleware {
         let mut headers = self.headers.clone();
         headers.extend(std::mem::take(request.headers_mut()));
         *request.headers_mut() = headers;
-        let control =
-            Control { jar: self.jar.clone(), ..extensions.get::<Control>().cloned().unwrap_or_default() };
+        let own = extensions.get::<Control>().cloned().unwrap_or_default();
+        let control = Control {
+            jar: self.jar.clone(),
+            identity: own.identity.or_else(|| self.identity.clone()),
+            partition: own.partition.or_else(|| self.partition.clone()),
+            ..own
+        };
         for _ in 0..=self.most_redirects {
             let (url, is_streamed) =
                 (request.url().clone(), request.body().is_some_and(|body| body.as_bytes().is_none()));
@@ -208,6 +268,39 @@ fn redirected(mut request: Request, target: Url, keeps_body: bool) -> Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_client_gets_only_the_pages_of_its_own_proxy() {
+        use std::io::{BufRead, BufReader, Write};
+
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").unwrap();
+            }
+        });
+        let cache = Cache::open(&crawlcache::Location::Memory, Default::default()).unwrap();
+        let url = |user: &str| format!("http://{user}:pw@{address}").parse::<Url>().unwrap();
+        let ours = || CacheMiddleware::builder(cache.clone());
+        let shown = |user| ours().proxy(url(user)).build(reqwest::Client::builder());
+        let hidden = |builder: Builder| {
+            builder.build(reqwest::Client::builder().proxy(reqwest::Proxy::all(url("de")).unwrap()))
+        };
+        for (client, expected) in [
+            (shown("de-session-1"), Outcome::Miss),
+            (shown("us-session-1"), Outcome::Miss),
+            (shown("de-session-2"), Outcome::Hit),
+            (hidden(ours()), Outcome::Miss),
+            (hidden(ours()), Outcome::Miss),
+            (hidden(ours().partition("de")), Outcome::Miss),
+            (hidden(ours().partition("de")), Outcome::Hit),
+        ] {
+            let response = client.unwrap().get(format!("http://{address}/")).send().await.unwrap();
+            assert_eq!(response.extensions().get::<CacheInfo>().unwrap().outcome, expected);
+        }
+    }
 
     #[test]
     fn settings_that_the_cache_cannot_see_are_refused() {

@@ -134,8 +134,12 @@ impl Keyer {
             parts.marks.push(Digest::of_fields(["identity", identity]));
             parts.add("identity".into(), identity);
         }
-        if let Some(partition) = request.control.partition.as_ref().or(self.rules.partition.as_ref()) {
-            parts.add("partition".into(), partition);
+        let partition = request.control.partition.as_ref().or(self.rules.partition.as_ref());
+        for name in partition.into_iter().chain(&request.control.subpartition) {
+            parts.add("partition".into(), name);
+        }
+        if let (None, Some(proxy)) = (partition, &request.control.proxy) {
+            parts.add("proxy".into(), &proxy.key_part(&request.headers, &self.slow_hash));
         }
         parts.add_cookies(caller);
         (url, parts)

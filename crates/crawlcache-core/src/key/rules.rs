@@ -13,7 +13,7 @@ pub struct KeyRules {
     pub secret_parameters: Vec<String>,
     /// Names the user, for state that no request shows.
     pub identity: Option<String>,
-    /// Keeps entries apart, say per proxy country.
+    /// Keeps entries apart, and stands for whichever proxy a request leaves through.
     pub partition: Option<String>,
 }
 

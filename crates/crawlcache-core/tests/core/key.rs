@@ -1,4 +1,4 @@
-use crawlcache_core::{Address, Head, Headers, Key, KeyRules, Keyer, Request};
+use crawlcache_core::{Address, Head, Headers, Key, KeyRules, Keyer, Request, UpstreamProxy};
 
 fn get(url: &str) -> Request {
     Request::get(url).unwrap()
@@ -215,4 +215,62 @@ fn a_url_full_of_passwords_takes_few_slow_hashes() {
         address("a").parts.into_iter().map(|part| part.value).collect();
     assert_eq!(hashes.len(), 9);
     assert_ne!(address("a").key, address("b").key);
+}
+
+fn through(proxy: &str) -> Request {
+    let mut request = page();
+    request.control.proxy = Some(UpstreamProxy::new(proxy));
+    request
+}
+
+#[test]
+fn a_proxys_country_counts_in_any_spelling() {
+    let spellings = [
+        "http://c1-country-XX:pw@gate.example:7000",
+        "http://c1-session-a81f-cc-XX:pw@gate.example",
+        "http://groups-RESIDENTIAL,session-k3,country-XX:pw@gate.example",
+        "http://c1-session-a81f_land_XX:pw@gate.example",
+        "http://c1-session-XX:pw@gate.example",
+        "http://c2-session:XX-pw@gate.example",
+        "http://sid-XX1:pw@gate.example",
+        "http://c1:pw_session-a81f_country-XX@gate.example",
+        "http://key:premium=true%26proxy_country=XX@gate.example",
+        "http://c1.pa%C3%ADs=XX:p#w@gate.example",
+        "socks5://XX.gate.example:1080",
+    ];
+    let requests = spellings.iter().flat_map(|url| ["de", "us"].map(|it| through(&url.replace("XX", it))));
+    let tunnels = ["socks5://127.0.0.1:1080", "socks5://127.0.0.1:1081"].map(through);
+    assert_all_differ(requests.chain(tunnels).chain([page()]));
+}
+
+#[test]
+fn a_proxys_session_and_sticky_port_do_not_count() {
+    assert_all_same(
+        [
+            "http://c1-country-de:pw@gate.example:7000",
+            "socks5://c1-country-de:pw@GATE.example:10001/",
+            "c1-country-de-session-a81f:pw@gate.example:7000",
+            "c1-sessid-0.8317-country-de:pw@gate.example:7000",
+            "c1-country-de-session77:pw@gate.example:7000",
+            "c1-session_id-550e8400-e29b-41d4-a716-446655440000-country-de:pw@gate.example:7000",
+            "c1-country-de:pw_session-xYz@gate.example:7000",
+        ]
+        .map(through)
+        .into_iter()
+        .chain([through("gate.example").header("Proxy-Authorization", "Basic YzEtY291bnRyeS1kZTpwdw==")]),
+    );
+    assert_all_same(["de.gate.example:10001", "de.gate.example:10002"].map(through));
+}
+
+#[test]
+fn only_a_partition_of_the_users_stands_for_the_proxy() {
+    let with = |partition: Option<&str>, subpartition: Option<&str>, mut request: Request| {
+        request.control.partition = partition.map(Into::into);
+        request.control.subpartition = subpartition.map(Into::into);
+        request
+    };
+    let ways = || [through("de.gate.example"), through("us.gate.example"), page()];
+    assert_all_same(ways().map(|request| with(Some("pool"), None, request)));
+    assert_all_differ(ways().map(|request| with(None, Some("tablet"), request)));
+    assert_all_same([with(Some("pool, tablet"), None, page()), with(Some("pool"), Some("tablet"), page())]);
 }

@@ -114,7 +114,7 @@ impl<'a> Crawler<'a> {
     }
 
     pub(super) fn request(&self, url: &Url) -> Request {
-        self.plan.profile.request(url)
+        self.fetcher.routed(self.plan.profile.request(url))
     }
 
     async fn hit(&self, url: &Url, with_body: bool) -> Option<Box<Hit>> {

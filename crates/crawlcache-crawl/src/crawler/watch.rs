@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use crawlcache::{Cache, Error, Mode};
+use crawlcache_client::Fetcher;
 
 use super::Plan;
 use crate::changes::{Changes, View, changes};
@@ -17,12 +18,12 @@ pub fn refreshing(cache: &Cache, plan: &Plan) -> Option<Plan> {
 
 /// What the crawl found that began after `began`; without that, what the last one found.
 pub fn changes_since(
-    cache: &Cache,
+    fetcher: &Fetcher,
     plan: &Plan,
     view: &View,
     began: Option<SystemTime>,
 ) -> Result<Changes, Error> {
-    let start = plan.series();
+    let (cache, start) = (fetcher.cache(), fetcher.routed(plan.series()));
     // Or a record that cannot be written would be read from the queue, and the next run repeat this one.
     cache.flush();
     match changes(cache, &start, view) {

@@ -118,7 +118,7 @@ impl<'a> Renderer<'a> {
                 PageLookup::Wait(pause) => tokio::time::sleep(pause).await,
             }
         };
-        if let Some(hit) = revalidate(self.fetcher, &mut render, |url| self.profile.request(url)).await {
+        if let Some(hit) = revalidate(self.fetcher, &mut render, |url| self.request(url)).await {
             return Ok(hit.into());
         }
         let mut is_retry = false;
@@ -163,12 +163,16 @@ impl<'a> Renderer<'a> {
             .await;
     }
 
+    fn request(&self, url: &Url) -> Request {
+        self.fetcher.routed(self.profile.request(url))
+    }
+
     fn page_request(&self, url: &Url) -> PageRequest {
-        let mut request = self.profile.request(url);
+        let mut request = self.request(url);
         request.url.set_fragment(url.fragment());
         // A page on any host may call the start host, which gets the credentials.
         let start = self.profile.start().join("/").unwrap_or_else(|_| self.profile.start().clone());
-        PageRequest { request, options: self.options.key(), also_as: vec![self.profile.request(&start)] }
+        PageRequest { request, options: self.options.key(), also_as: vec![self.request(&start)] }
     }
 
     async fn look_up(&self, page: &PageRequest, since: Option<Instant>) -> PageLookup {

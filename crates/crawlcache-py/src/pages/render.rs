@@ -88,7 +88,9 @@ impl Render {
     ) -> PyResult<Option<Snapshot>> {
         let proxy = proxy.map(Transport::parse_proxy).transpose().map_err(|error| wrong("proxy", error))?;
         let (headers, cache) = (convert::headers(headers)?, self.cache.get());
-        let fetcher = Fetcher::new(cache.inner.clone(), Transport { proxy, ..Transport::default() });
+        // Playwright's client, which made the requests, reads no proxy variables.
+        let transport = Transport { proxy, ignore_proxy_variables: true, ..Transport::default() };
+        let fetcher = Fetcher::new(cache.inner.clone(), transport);
         py.detach(|| {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let base = |url: &Url| self.base(url, headers.clone());
@@ -138,10 +140,6 @@ impl Render {
     #[getter]
     fn is_named(&self) -> bool {
         self.with_task(|task| task.render.is_named()).unwrap_or_default()
-    }
-
-    fn needs_browser(&self) {
-        self.with_task(|task| task.recording.needs_browser());
     }
 
     fn spoil(&self, why: String) {

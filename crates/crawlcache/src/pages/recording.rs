@@ -197,11 +197,6 @@ impl Recording {
         self.flaw.get_or_insert(why);
     }
 
-    /// Notes that only the browser can repeat these requests, as when it has a proxy of its own.
-    pub fn needs_browser(&mut self) {
-        self.is_checkable = false;
-    }
-
     /// The first thing that went wrong. Such a page is not stored.
     pub fn flaw(&self) -> Option<&str> {
         self.flaw.as_deref()
