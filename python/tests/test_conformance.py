@@ -9,11 +9,15 @@ import pytest
 from conformance.run import run_suite
 from proxies import Proxy
 
-USUAL_PLACE = Path(__file__).parents[3] / "shared/data/cache-tests/tests.json"
-SUITE = Path(os.environ.get("CACHE_TESTS", USUAL_PLACE))
+SHARED = Path(__file__).parents[3] / "shared"
+SUITE = Path(os.environ.get("CACHE_TESTS", SHARED / "data/cache-tests/tests.json"))
 
 
-@pytest.mark.skipif(not SUITE.exists(), reason="set CACHE_TESTS to the suite's tests.json")
+# Where the suite is expected, as it is in CI, a missing file fails the test.
+@pytest.mark.skipif(
+    "CACHE_TESTS" not in os.environ and not SHARED.exists(),
+    reason="the cache-tests conformance suite is left out: set CACHE_TESTS to its tests.json",
+)
 @pytest.mark.parametrize(("mode", "required", "optimal"), [("rfc9111-shared", 150, 92), ("rfc9111", 137, 72)])
 def test_cache_tests(tmp_path, mode, required, optimal):
     with Proxy(tmp_path / "cache", tmp_path / "ca", f"--mode={mode}") as proxy:

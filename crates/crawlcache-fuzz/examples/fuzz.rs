@@ -20,7 +20,9 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_
     Ok("headers") => headers,
     Ok("selectors") => selectors,
     Ok("import") => import,
-    _ => panic!("FUZZ_TARGET is record, headers, selectors or import"),
+    Ok("requests") => |input| _ = crawlcache_proxy::fuzz::requests(input),
+    Ok("chunks") => |input| _ = crawlcache_proxy::fuzz::chunks(input),
+    _ => panic!("FUZZ_TARGET is record, headers, selectors, import, requests or chunks"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

@@ -4,6 +4,8 @@ mod authority;
 mod connection;
 mod forward;
 mod framing;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod hot;
 mod incoming;
 mod replies;
