@@ -14,7 +14,7 @@ use crawlcache_core::{Mode, challenge_vendor, units};
 
 use crate::names::{self, Names};
 use crate::proxy_choice::ProxyChoice;
-use crate::{AsyncCache, Oversize, Transport};
+use crate::{AsyncCache, Oversize, Transport, read_up_to};
 
 /// A whole reply, from the cache or from the origin.
 #[derive(Debug, Clone)]
@@ -247,16 +247,8 @@ impl Fetcher {
         fetch: &Fetch,
     ) -> Result<(Bytes, u64), FetchError> {
         let limit = self.cache().settings().policy.max_body;
-        let promised = response.content_length().unwrap_or_default();
-        let mut wire = Vec::with_capacity(promised.min(1 << 20) as usize);
-        let mut is_whole = false;
-        while !is_whole && promised.max(wire.len() as u64) <= limit {
-            match response.chunk().await.map_err(|error| self.describe(&error))? {
-                Some(chunk) => wire.extend_from_slice(&chunk),
-                None => is_whole = true,
-            }
-            fetch.progressed();
-        }
+        let read = read_up_to(&mut response, limit, || fetch.progressed()).await;
+        let (wire, is_whole) = read.map_err(|error| self.describe(&error))?;
         let wire = Bytes::from(wire);
         match is_whole.then(|| coding::decode(&head.headers, wire.clone(), limit)) {
             Some(Ok(body)) => Ok((body, wire.len() as u64)),
@@ -289,7 +281,7 @@ pub(crate) fn head_of(response: &reqwest::Response) -> Head {
         response.extensions().get::<hyper::ext::ReasonPhrase>().map(|phrase| Bytes::from(phrase.clone()));
     Head {
         status: status.as_u16(),
-        reason: phrase.unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into()),
+        reason: Some(phrase.unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into())),
         version: format!("{:?}", response.version()).replace("HTTP/2.0", "HTTP/2"),
         headers: response.headers().iter().collect(),
     }

@@ -14,6 +14,7 @@
 //! ```
 
 mod async_cache;
+mod body;
 mod fetch;
 #[cfg(feature = "middleware")]
 pub mod middleware;
@@ -25,6 +26,7 @@ mod recording;
 mod transport;
 
 pub use async_cache::AsyncCache;
+pub use body::read_up_to;
 pub use fetch::{FetchError, Fetched, Fetcher, root_cause};
 pub use oversize::Oversize;
 pub use profile::{Device, Profile, parse_header_lines, without_user};

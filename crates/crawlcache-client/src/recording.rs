@@ -2,8 +2,10 @@
 
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
-use crawlcache::{Fetch, Head, Reply};
+use bytes::Bytes;
+use crawlcache::{Body, Fetch, Head, Notes, Reply};
 use tempfile::{SpooledData, SpooledTempFile};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -12,6 +14,13 @@ const BUDGET: usize = 64 << 20;
 
 /// The memory that all recordings share. One that finds none left goes on in a temporary file.
 pub struct Budget(Arc<Semaphore>);
+
+impl Budget {
+    /// For a recording that is never to use a temporary file.
+    pub fn unlimited() -> Self {
+        Self(Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)))
+    }
+}
 
 impl Default for Budget {
     fn default() -> Self {
@@ -37,7 +46,7 @@ impl Recording {
         Self(share.map(|share| Copy {
             fetch,
             head: head.clone(),
-            body: SpooledTempFile::new(BUDGET),
+            body: SpooledTempFile::new(usize::MAX),
             size: 0,
             share,
         }))
@@ -45,7 +54,7 @@ impl Recording {
 
     /// Adds the next piece of the body.
     pub fn add(&mut self, piece: &[u8]) {
-        self.0.take_if(|copy| copy.add(piece).is_err() || !copy.fetch.has_room(copy.size));
+        self.0.take_if(|copy| !copy.fetch.has_room(copy.size + piece.len()) || copy.add(piece).is_err());
     }
 
     /// The body broke off, so nothing is stored.
@@ -53,12 +62,31 @@ impl Recording {
         self.0 = None;
     }
 
-    /// The body is whole.
+    /// Whether a copy is still being kept.
+    pub fn is_active(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Gives up the copy, and returns the fetch, to which the caller can report a failure.
+    pub fn into_fetch(self) -> Option<Box<Fetch>> {
+        self.0.map(|copy| copy.fetch)
+    }
+
+    /// The body is whole, and as the origin sent it.
     pub fn finish(&mut self) {
+        self.finish_with(None, Notes::default());
+    }
+
+    /// The body is whole. If the client has decoded it, `wire_size` is the length that was sent.
+    pub fn finish_with(&mut self, wire_size: Option<u64>, notes: Notes) {
         if let Some(copy) = self.0.take()
-            && let Ok(body) = whole(copy.body)
+            && let Ok(bytes) = whole(copy.body).map(Bytes::from)
         {
-            copy.fetch.store(Reply::new(copy.head, body));
+            let body = match wire_size {
+                Some(wire_size) => Body::Decoded { bytes, wire_size },
+                None => Body::Wire(bytes),
+            };
+            copy.fetch.store(Reply { head: copy.head, body, elapsed: Duration::ZERO, notes });
         }
     }
 }

@@ -21,6 +21,7 @@ pub mod codec;
 pub mod coding;
 mod content_digest;
 pub mod cookies;
+mod damage;
 mod decision;
 mod digest;
 mod headers;
@@ -30,6 +31,7 @@ mod media;
 mod message;
 mod named;
 mod normal_url;
+mod notes;
 mod pattern;
 mod policy;
 mod record;
@@ -39,10 +41,12 @@ pub mod snapshot;
 pub mod standard;
 pub mod units;
 mod upstream_proxy;
+mod words;
 
 pub use address::{Address, Key, KeyPart};
 pub use challenge::challenge_vendor;
 pub use content_digest::ContentDigest;
+pub use damage::Damage;
 pub use decision::{Action, Decision, Mode, Reason, Refusal, Role};
 pub use digest::Digest;
 pub use headers::Headers;
@@ -50,11 +54,13 @@ pub use identity::Jar;
 pub use key::{KeyRules, Keyer, is_public_header};
 pub use media::{Media, MediaType};
 pub use message::{Body, Control, Head, Reply, Request, parse_url};
+pub use notes::{LINKS_NOTE, Notes};
 pub use pattern::UrlPattern;
 pub use policy::Policy;
-pub use record::{Damage, Entry, LINKS_NOTE, Layer, Notes, Record};
+pub use record::{Entry, Layer, Record};
 pub use rule::{Rule, Ttl};
 pub use upstream_proxy::UpstreamProxy;
+pub use words::words;
 
 /// Text that is not a valid value of its kind.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

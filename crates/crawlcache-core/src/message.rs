@@ -123,31 +123,39 @@ pub struct Control {
 pub struct Head {
     /// The status code.
     pub status: u16,
-    /// The reason phrase, or [`Self::UNKNOWN_REASON`].
-    pub reason: Bytes,
+    /// The reason phrase; `None` where a client library does not pass it on.
+    #[serde(with = "stored_reason")]
+    pub reason: Option<Bytes>,
     /// Such as `HTTP/1.1`.
     pub version: String,
     /// The header lines.
     pub headers: Headers,
 }
 
-impl Head {
-    /// Stands for the phrase where a client library does not pass it on. No origin can send this.
-    pub const UNKNOWN_REASON: &str = "\n";
+/// Format 1 writes a missing reason phrase as a line break, which no origin can send.
+mod stored_reason {
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serializer};
 
+    pub(super) fn serialize<S: Serializer>(reason: &Option<Bytes>, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(reason.as_deref().unwrap_or(b"\n"))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Bytes>, D::Error> {
+        Ok(Some(Bytes::deserialize(input)?).filter(|reason| reason != "\n"))
+    }
+}
+
+impl Head {
     /// An HTTP/1.1 head without a reason phrase.
     pub fn new(status: u16, headers: Headers) -> Self {
-        Self { status, reason: Self::UNKNOWN_REASON.into(), version: "HTTP/1.1".into(), headers }
+        Self { status, reason: None, version: "HTTP/1.1".into(), headers }
     }
 
     /// The reason phrase, or the usual one if the door that stored it did not know it.
     pub fn reason_phrase(&self) -> &[u8] {
         let usual = || http::StatusCode::from_u16(self.status).ok()?.canonical_reason();
-        if self.reason == Self::UNKNOWN_REASON {
-            usual().unwrap_or_default().as_bytes()
-        } else {
-            &self.reason
-        }
+        self.reason.as_deref().unwrap_or_else(|| usual().unwrap_or_default().as_bytes())
     }
 
     /// The `Content-Type`.

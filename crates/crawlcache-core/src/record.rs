@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::{self, Decoder, Effort, Encoder};
 use crate::units::show_time;
-use crate::{Address, Digest, Head, Key, KeyPart, Ttl};
+use crate::{Address, Damage, Digest, Head, Key, KeyPart, Notes, Ttl};
 
 const VERSION: u8 = 1;
 /// Its note of links can be three times as long as the page.
@@ -37,23 +37,6 @@ const COMMON_TEXT: &[u8] = b"\n\
 static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(COMMON_TEXT, 6));
 static DECODER: LazyLock<Decoder> = LazyLock::new(|| Decoder::new(COMMON_TEXT));
 
-/// Why stored bytes cannot be used.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Damage {
-    /// They changed after they were written.
-    #[error("its checksum does not match")]
-    Checksum,
-    /// They are not what any release writes.
-    #[error("it is malformed")]
-    Malformed,
-    /// A part that they refer to is gone.
-    #[error("a part of it is missing")]
-    Incomplete,
-    /// Another release wrote them.
-    #[error("it has the unknown format version {0}")]
-    Version(u8),
-}
-
 crate::named_enum! {
     /// What an entry is. The order is part of the format.
     #[derive(Default, Serialize, Deserialize)]
@@ -69,31 +52,6 @@ crate::named_enum! {
         Selectors = "selectors",
         /// A page as a browser rendered it.
         Page = "page",
-    }
-}
-
-/// The note in which a crawler keeps the links of a page.
-pub const LINKS_NOTE: &str = "links";
-
-/// Named values that a door keeps with an entry, such as the links found in its body.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notes(Vec<(String, Bytes)>);
-
-impl Notes {
-    /// The note of this name.
-    pub fn get(&self, name: &str) -> Option<&Bytes> {
-        self.0.iter().find(|(each, _)| each == name).map(|(_, value)| value)
-    }
-
-    /// Every note, as name and value.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
-    }
-
-    /// Adds or replaces a note.
-    pub fn set(&mut self, name: &str, value: impl Into<Bytes>) {
-        self.0.retain(|(each, _)| each != name);
-        self.0.push((name.to_owned(), value.into()));
     }
 }
 

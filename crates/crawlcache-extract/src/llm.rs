@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crawlcache::Invalid;
-use crawlcache_client::{Transport, root_cause};
+use crawlcache_client::{Transport, read_up_to, root_cause};
 use crawlcache_core::parse_url;
 use crawlcache_core::units::show_duration;
 use crawlcache_html::excerpt;
@@ -16,7 +16,7 @@ use crate::question::{Question, Synthesizer};
 
 const RETRIES: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const LARGEST_REPLY: usize = 4 << 20;
+const LARGEST_REPLY: u64 = 4 << 20;
 /// Ends a model that repeats itself for ever.
 const MOST_TOKENS: u32 = 4096;
 
@@ -98,13 +98,10 @@ impl Llm {
             post = post.header(AUTHORIZATION, format!("Bearer {key}"));
         }
         let mut response = post.send().await.map_err(|error| self.describe(&error))?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.describe(&error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > LARGEST_REPLY {
-                return Err(SynthesisError::BadReply("it is larger than 4 MiB".into()));
-            }
-        }
+        let read = read_up_to(&mut response, LARGEST_REPLY, || {}).await;
+        let (body, true) = read.map_err(|error| self.describe(&error))? else {
+            return Err(SynthesisError::BadReply("it is larger than 4 MiB".into()));
+        };
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Ok(Answer { status: response.status().as_u16(), retry_after: seconds.map(Duration::from_secs), body })
     }

@@ -36,10 +36,7 @@ pub struct Authority {
 impl Authority {
     /// Opens the authority in `folder`, making it on first use. Only the owner can read its key.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
+        crawlcache::store::create_private_folder(folder)?;
         let folder = std::path::absolute(folder)?;
         // Key and certificate share a file, so that two first runs at once agree on both.
         let own = folder.join("ca-key.pem");

@@ -118,7 +118,7 @@ impl Wire {
             let httparse::Status::Complete(length) = status else { return Ok(None) };
             let head = Head {
                 status: parsed.code.unwrap_or_default(),
-                reason: parsed.reason.unwrap_or_default().to_owned().into(),
+                reason: Some(parsed.reason.unwrap_or_default().to_owned().into()),
                 version: format!("HTTP/1.{}", parsed.version.unwrap_or_default()),
                 headers: parsed
                     .headers

@@ -2,9 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
-use std::time::Duration;
 
-use crawlcache::{Body, Head, Notes, Outcome, Reason, Reply};
+use crawlcache::{Head, Notes, Outcome, Reason};
+use crawlcache_client::{Budget, Recording};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 
@@ -23,10 +23,22 @@ pub(crate) struct Fetch {
     download: Mutex<Option<Download>>,
 }
 
-struct Download {
-    fetch: Box<crawlcache::Fetch>,
-    head: Option<Head>,
-    body: Vec<u8>,
+enum Download {
+    AwaitingHead(Box<crawlcache::Fetch>),
+    ReadingBody(Box<Recording>),
+}
+
+impl Download {
+    fn into_fetch(self) -> Option<Box<crawlcache::Fetch>> {
+        match self {
+            Self::AwaitingHead(fetch) => Some(fetch),
+            Self::ReadingBody(recording) => recording.into_fetch(),
+        }
+    }
+
+    fn reading(recording: Box<Recording>) -> Option<Self> {
+        recording.is_active().then_some(Self::ReadingBody(recording))
+    }
 }
 
 impl Fetch {
@@ -38,7 +50,7 @@ impl Fetch {
             (fetch.outcome().name(), fetch.reason().name(), 0.0, address.key.to_string(), address.url.clone())
         });
         let amendments = fetch.as_ref().map_or_default(|fetch| fetch.amendments());
-        let download = Mutex::new(fetch.map(|fetch| Download { fetch, head: None, body: Vec::new() }));
+        let download = Mutex::new(fetch.map(Download::AwaitingHead));
         Self { cache, info, looked_up_on: thread::current().id(), amendments, download }
     }
 
@@ -91,26 +103,20 @@ impl Fetch {
         headers: &Bound<'_, PyAny>,
         sent: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Option<Hit>> {
-        let phrase =
-            if reason.is_none() { Head::UNKNOWN_REASON.into() } else { octets(reason)?.into_owned().into() };
+        let phrase = if reason.is_none() { None } else { Some(octets(reason)?.into_owned().into()) };
         let head = Head { status, reason: phrase, version, headers: convert::headers(headers)? };
         let sent = sent.map(convert::headers).transpose()?;
         let mut after_panic = None;
-        let hit = self.advance(reason.py(), |Download { mut fetch, body, .. }| {
+        let hit = self.advance(reason.py(), |download| {
+            let Some(mut fetch) = download.into_fetch() else { return (None, None) };
             after_panic = fetch.bare_confirmation(&head);
             sent.into_iter().for_each(|sent| fetch.sent(sent));
             let hit = fetch.answered(&head);
             if hit.is_some() {
                 self.flush_in_worker();
+                return (None, hit);
             }
-            (
-                (hit.is_none() && fetch.wants(&head, 0)).then_some(Download {
-                    fetch,
-                    head: Some(head),
-                    body,
-                }),
-                hit,
-            )
+            (Download::reading(Box::new(Recording::begin(fetch, &head, &Budget::unlimited()))), None)
         });
         Ok(hit.unwrap_or(after_panic).map(Hit))
     }
@@ -118,23 +124,25 @@ impl Fetch {
     fn observe(&self, status: u16, headers: &Bound<'_, PyAny>) -> PyResult<()> {
         let head = Head::new(status, convert::headers(headers)?);
         self.advance(headers.py(), |mut download| {
-            download.fetch.observe(&head);
+            if let Download::AwaitingHead(fetch) = &mut download {
+                fetch.observe(&head);
+            }
             (Some(download), ())
         });
         Ok(())
     }
 
     fn failed(&self, py: Python<'_>) -> Option<Hit> {
-        self.advance(py, |mut download| (None, download.fetch.failed())).flatten().map(Hit)
+        self.advance(py, |download| (None, download.into_fetch().and_then(|mut fetch| fetch.failed())))
+            .flatten()
+            .map(Hit)
     }
 
     fn feed(&self, py: Python<'_>, chunk: &[u8]) {
-        self.advance(py, |mut download| {
-            let size = download.body.len() + chunk.len();
-            let is_wanted = download.head.is_some() && download.fetch.has_room(size);
-            download.fetch.progressed();
-            download.body.extend_from_slice(if is_wanted { chunk } else { &[] });
-            (is_wanted.then_some(download), ())
+        self.advance(py, |download| {
+            let Download::ReadingBody(mut recording) = download else { return (None, ()) };
+            recording.add(chunk);
+            (Download::reading(recording), ())
         });
     }
 
@@ -151,15 +159,10 @@ impl Fetch {
         for (name, note) in notes.into_iter().flatten() {
             kept.set(&name.to_string(), note.cast::<PyBytes>()?.as_bytes().to_vec());
         }
-        self.advance(py, |Download { fetch, head, mut body }| {
-            let last = last.unwrap_or_default();
-            if let Some(head) = head.filter(|head| fetch.wants(head, body.len() + last.len())) {
-                body.extend_from_slice(last);
-                let body = match wire_size {
-                    Some(wire_size) => Body::Decoded { bytes: body.into(), wire_size },
-                    None => Body::Wire(body.into()),
-                };
-                fetch.store(Reply { head, body, elapsed: Duration::ZERO, notes: kept });
+        self.advance(py, |download| {
+            if let Download::ReadingBody(mut recording) = download {
+                last.inspect(|last| recording.add(last));
+                recording.finish_with(wire_size, kept);
                 self.flush_in_worker();
             }
             (None, ())

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use bytes::Bytes;
 use crawlcache::{Cache, Error, Filter};
-use crawlcache_core::{Entry, Head, Headers, Layer, Record, is_public_header};
+use crawlcache_core::{Entry, Head, Layer};
 
+use crate::exported::{Exported, Writer};
 use crate::provenance::Provenance;
 use crate::report::{Report, Skip, damaged};
 use crate::{har, jsonl, warc, wire};
@@ -41,41 +41,6 @@ pub struct ExportOptions {
     pub filter: Filter,
     /// Whether those that belong to an identity are among them.
     pub with_private: bool,
-}
-
-/// A reply as it may be shown to others.
-pub(crate) struct Exported {
-    pub(crate) record: Record,
-    pub(crate) head: Head,
-    pub(crate) body: Bytes,
-    pub(crate) provenance: Provenance,
-}
-
-impl Exported {
-    /// The request headers that the key holds in clear.
-    pub(crate) fn request_headers(&self) -> Headers {
-        let lines = self
-            .record
-            .parts
-            .iter()
-            .filter_map(|part| Some((part.name.strip_prefix("header ")?, &part.value)));
-        lines
-            .filter(|(name, value)| is_public_header(name.as_bytes()) && !value.contains(char::is_control))
-            .collect()
-    }
-}
-
-/// Writes one format.
-pub(crate) trait Writer {
-    fn begin(&mut self, _out: &mut dyn Write) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn add(&mut self, reply: &Exported, out: &mut dyn Write) -> io::Result<()>;
-
-    fn end(&mut self, _out: &mut dyn Write) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// Writes replies to `out`, one at a time, with their headers as [listed](crawlcache::Entries::listed_headers).

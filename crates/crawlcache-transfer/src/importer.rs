@@ -15,8 +15,7 @@ use crate::capture::{Capture, Evidence, Scope};
 use crate::provenance::assign;
 use crate::report::{Fault, Report, Skip, damaged};
 use crate::target::Target;
-use crate::warc::Revisits;
-use crate::{Format, Identity, ImportOptions, Source, wire};
+use crate::{Identity, ImportOptions, wire};
 
 /// How far ahead the clock of the machine that made a source may have been.
 const CLOCK_SLACK: Duration = Duration::from_mins(5);
@@ -27,26 +26,12 @@ const MOST_HEADERS: usize = 5000;
 /// A larger body is committed before the next is read, so that their copies are not in memory together.
 const LARGE_BODY: usize = 8 << 20;
 
-/// Stores the replies in `sources` as if they had been fetched at the time. None replaces a newer one.
-/// What is wrong with a source goes into the report; only a fault of this cache is an error.
-pub fn import(cache: &Cache, sources: &[Source], options: &ImportOptions) -> Result<Report, Error> {
-    let mut importer = Importer::new(cache, options)?;
-    let archives = sources.iter().filter(|source| source.format == Format::Warc);
-    importer.revisits = Revisits::new(archives.map(|it| it.path.clone()).collect(), importer.limit());
-    for source in sources {
-        importer.jar = Jar::own();
-        source.read(&mut importer)?;
-    }
-    importer.finish()
-}
-
 /// Whether a record was written, or was there already.
 type Taken = Result<bool, Fault>;
 
 pub(crate) struct Importer<'a> {
     pub(crate) options: &'a ImportOptions,
     pub(crate) report: Report,
-    pub(crate) revisits: Revisits,
     /// The user's.
     policy: Policy,
     player: Cache,
@@ -84,7 +69,6 @@ impl<'a> Importer<'a> {
         Ok(Self {
             options,
             report: Report::default(),
-            revisits: Revisits::default(),
             policy: Policy { mode: Mode::Replay, ..own.policy.clone() },
             spider_player: Cache::over(Location::Memory, Box::new(target.clone()), settings.clone()),
             player: Cache::over(Location::Memory, Box::new(target.clone()), settings),
@@ -94,6 +78,12 @@ impl<'a> Importer<'a> {
             jar: Jar::own(),
             redirects: VecDeque::new(),
         })
+    }
+
+    /// Each source was recorded by a client of its own, so it starts with no cookies.
+    pub(crate) fn next_source(&mut self) -> &mut Self {
+        self.jar = Jar::own();
+        self
     }
 
     /// The most bytes that a reader may hold of one record, before any base64 or escapes.

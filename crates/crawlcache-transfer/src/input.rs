@@ -1,8 +1,10 @@
 //! Reading files that may be gzipped, damaged or far larger than they should be.
 
+use std::fs;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use flate2::bufread::{GzDecoder, MultiGzDecoder};
 use memchr::memchr;
@@ -176,4 +178,26 @@ impl Read for Members {
         self.consume(read);
         Ok(read)
     }
+}
+
+/// What is in a folder; nothing if it cannot be read.
+pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path())
+}
+
+pub(crate) fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+pub(crate) fn is_hex(text: &str, length: usize) -> bool {
+    text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Files with the times that they were written, in that order.
+pub(crate) fn oldest_first(files: impl Iterator<Item = PathBuf>) -> Vec<(SystemTime, PathBuf)> {
+    let modified =
+        |file: &Path| file.metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+    let mut files: Vec<_> = files.map(|file| (modified(&file), file)).collect();
+    files.sort_unstable();
+    files
 }

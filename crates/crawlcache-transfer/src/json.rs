@@ -10,7 +10,7 @@ use memchr::memchr2;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-use crate::export::Exported;
+use crate::exported::Exported;
 use crate::report::{Fault, damaged};
 use crate::wire::LONGEST_HEAD;
 

@@ -8,13 +8,14 @@ use crawlcache::Error;
 use crawlcache_core::Head;
 use serde::{Deserialize, Serialize};
 
-use crate::capture::{Capture, decoded_reply, time_of_date, timestamp};
-use crate::export::{self, Exported};
+use crate::capture::{Capture, decoded_reply};
+use crate::exported::{self, Exported};
 use crate::importer::Importer;
 use crate::input;
 use crate::json::{self, Content, header_bytes, latin1};
 use crate::provenance::Provenance;
 use crate::report::{Fault, damaged, too_large};
+use crate::times::{time_of_date, timestamp};
 
 /// Unknown fields are refused, or damage to the name `crawlcache` would take the checksum with it.
 #[derive(Serialize, Deserialize)]
@@ -36,14 +37,14 @@ struct Line<'a, Body> {
 
 pub(crate) struct Writer;
 
-impl export::Writer for Writer {
+impl exported::Writer for Writer {
     fn add(&mut self, reply: &Exported, out: &mut dyn Write) -> io::Result<()> {
         let (record, head, content) = (&reply.record, &reply.head, Content::of(reply));
         let line = Line {
             url: record.url.as_str().into(),
             method: Some(record.method.as_str().into()),
             status: head.status,
-            reason: Some(latin1(&head.reason)),
+            reason: Some(latin1(head.reason_phrase())),
             version: Some(head.version.as_str().into()),
             fetched_at: timestamp(record.checked_at).to_string(),
             headers: head.headers.iter().map(|(name, value)| (latin1(name), latin1(value))).collect(),
@@ -84,7 +85,7 @@ fn capture(text: Vec<u8>) -> Result<Capture, Fault> {
     drop(text);
     let headers = line.headers.iter().map(|(name, value)| (header_bytes(name), header_bytes(value)));
     let mut head = Head::new(line.status, headers.collect());
-    head.reason = line.reason.map_or(head.reason, |reason| header_bytes(&reason).into_owned().into());
+    head.reason = line.reason.map(|reason| header_bytes(&reason).into_owned().into());
     head.version = line.version.map_or(head.version, Cow::into_owned);
     let body = match (line.body, line.body_base64) {
         (Some(text), None) => json::bytes_of_text(&text, &head)

@@ -6,6 +6,7 @@
 mod capture;
 mod copy;
 mod export;
+mod exported;
 mod har;
 mod importer;
 mod input;
@@ -18,13 +19,13 @@ mod scrapy;
 mod siteone;
 mod sources;
 mod target;
+mod times;
 mod warc;
 mod wire;
 
 pub use copy::copy;
 pub use export::{Archive, ExportOptions, export, export_file};
-pub use importer::import;
 pub use options::{Identity, ImportOptions};
 pub use report::{Report, Skip, Skipped};
 pub use siteone::has_siteone_files;
-pub use sources::{Format, Source};
+pub use sources::{Format, Source, import};

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use crawlcache_core::{Address, Digest, Entry, Head, KeyPart, LINKS_NOTE, Layer, Notes, Record};
 use serde::{Deserialize, Serialize};
 
-use crate::capture::{time_of_date, timestamp};
 use crate::report::{Fault, Skip, damaged};
+use crate::times::{time_of_date, timestamp};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Provenance {

@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use crate::capture::{Capture, decoded_reply, promised_length};
 use crate::importer::Importer;
+use crate::input::{children, is_hex, name_of, oldest_first};
 use crate::report::{Fault, Skip, damaged};
-use crate::sources::{children, is_hex, name_of, oldest_first};
 use crate::{input, json};
 
 #[derive(Deserialize)]

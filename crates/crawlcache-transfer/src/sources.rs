@@ -1,15 +1,18 @@
-//! Tells what a file or folder is, by its content.
+//! Tells what a file or folder is, by its content, and hands it to the reader of that format.
 
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use crawlcache::Error;
+use crawlcache::{Cache, Error};
 use crawlcache_core::Invalid;
 use memchr::memmem;
 
 use crate::importer::Importer;
+use crate::input::{children, is_hex, name_of};
+use crate::options::ImportOptions;
+use crate::report::Report;
+use crate::warc::Revisits;
 use crate::{har, input, jsonl, scrapy, siteone, warc};
 
 /// Enough to get from a project's folder to `storage/key_value_stores/NAME` or `.scrapy/httpcache/NAME`.
@@ -79,19 +82,27 @@ impl Source {
             false => Ok(found),
         }
     }
+}
 
-    pub(crate) fn read(&self, importer: &mut Importer<'_>) -> Result<(), Error> {
-        let read = match self.format {
-            Format::Warc => warc::read,
-            Format::Har => har::read,
-            Format::JsonLines => jsonl::read,
-            Format::ScrapyFiles => scrapy::read_files,
-            Format::ScrapyDbm => scrapy::read_database,
-            Format::Apify => scrapy::read_apify,
-            Format::SiteOne => siteone::read,
-        };
-        read(&self.path, importer)
+/// Stores the replies in `sources` as if they had been fetched at the time. None replaces a newer one.
+/// What is wrong with a source goes into the report; only a fault of this cache is an error.
+pub fn import(cache: &Cache, sources: &[Source], options: &ImportOptions) -> Result<Report, Error> {
+    let mut importer = Importer::new(cache, options)?;
+    let archives = sources.iter().filter(|source| source.format == Format::Warc);
+    let mut revisits = Revisits::new(archives.map(|it| it.path.clone()).collect(), importer.limit());
+    for Source { format, path } in sources {
+        let importer = importer.next_source();
+        match format {
+            Format::Warc => warc::read(path, importer, &mut revisits),
+            Format::Har => har::read(path, importer),
+            Format::JsonLines => jsonl::read(path, importer),
+            Format::ScrapyFiles => scrapy::read_files(path, importer),
+            Format::ScrapyDbm => scrapy::read_database(path, importer),
+            Format::Apify => scrapy::read_apify(path, importer),
+            Format::SiteOne => siteone::read(path, importer),
+        }?;
     }
+    importer.finish()
 }
 
 fn search(folder: &Path, depth: usize, found: &mut Vec<Source>) {
@@ -141,26 +152,4 @@ fn archive_format(path: &Path) -> io::Result<Option<Format>> {
         Some(fields) if memmem::find(fields, b"\"fetched_at\"").is_some() => Some(Format::JsonLines),
         _ => format_by_name(path),
     })
-}
-
-/// What is in a folder; nothing if it cannot be read.
-pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path())
-}
-
-pub(crate) fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-pub(crate) fn is_hex(text: &str, length: usize) -> bool {
-    text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// Files with the times that they were written, in that order.
-pub(crate) fn oldest_first(files: impl Iterator<Item = PathBuf>) -> Vec<(SystemTime, PathBuf)> {
-    let modified =
-        |file: &Path| file.metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-    let mut files: Vec<_> = files.map(|file| (modified(&file), file)).collect();
-    files.sort_unstable();
-    files
 }

@@ -43,7 +43,7 @@ pub(crate) fn clean(head: &Head) -> Head {
     };
     Head {
         status: head.status,
-        reason: text(head.reason_phrase()).into(),
+        reason: Some(text(head.reason_phrase()).into()),
         version: version.into(),
         headers: lines.map(|(name, value)| (name, text(value))).collect(),
     }
@@ -120,7 +120,7 @@ impl Message {
         let status = status.filter(|_| version.starts_with("HTTP/"));
         Ok(Head {
             status: status.ok_or_else(|| damaged("its status line is invalid"))?,
-            reason: Bytes::copy_from_slice(self.words().nth(2).unwrap_or_default()),
+            reason: Some(Bytes::copy_from_slice(self.words().nth(2).unwrap_or_default())),
             version,
             headers: self.headers.clone(),
         })

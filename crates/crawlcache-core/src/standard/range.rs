@@ -15,7 +15,7 @@ pub fn cut_to_range(request: &Request, entry: &mut Entry) {
         })
     };
     if let Some(range) = range().filter(|range| head.status == 200 && !range.is_empty()) {
-        (head.status, head.reason) = (206, "Partial Content".into());
+        (head.status, head.reason) = (206, Some("Partial Content".into()));
         head.headers.set("Content-Range", format!("bytes {}-{}/{size}", range.start, range.end - 1));
         head.headers.set("Content-Length", range.len().to_string());
         entry.body = entry.body.slice(range);

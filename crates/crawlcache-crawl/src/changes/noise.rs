@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crawlcache_core::Digest;
+use crawlcache_core::{Digest, words};
 
 const MOST_NAMES: usize = 10_000;
 /// Names, or their last words, that describe the reply whatever their value.
@@ -49,7 +49,9 @@ pub(super) struct Name {
 
 impl Name {
     fn of(name: &str, ignored: &[String]) -> Self {
-        let (words, lower) = (words(name), name.to_ascii_lowercase());
+        // The words that mark noise are English, and may follow another script with no separator.
+        let words = words(&name.replace(|each: char| !each.is_ascii(), " "));
+        let lower = name.to_ascii_lowercase();
         let is_named = |list| words.iter().any(|word| has(list, word));
         let is_of_subject = is_named(OF_THE_SUBJECT);
         Self {
@@ -191,17 +193,6 @@ impl<'v> Names<'v> {
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|each| each == word)
-}
-
-/// `buildId` and `build_id` as `build` and `id`.
-fn words(name: &str) -> Vec<String> {
-    let starts_word = |one: &u8, next: &u8| one.is_ascii_lowercase() && next.is_ascii_uppercase();
-    let humps = name.as_bytes().chunk_by(|one, next| !starts_word(one, next));
-    let words = humps.flat_map(|hump| hump.split(|byte| !byte.is_ascii_alphanumeric()));
-    words
-        .filter(|word| !word.is_empty())
-        .map(|word| String::from_utf8_lossy(word).to_ascii_lowercase())
-        .collect()
 }
 
 /// Whether it is hex, a UUID or base 64, and not words joined by dashes.

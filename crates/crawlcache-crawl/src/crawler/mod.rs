@@ -4,9 +4,7 @@
 //! a crawl that a limit cuts short picks the same URLs every time, and its rerun is all hits.
 
 mod frontier;
-mod notes;
 mod pace;
-mod rendering;
 mod robots;
 mod scope;
 mod visit;

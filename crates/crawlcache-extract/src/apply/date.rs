@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::value::{Mention, Spelling};
+use super::spelling::{Mention, Spelling};
 
 /// In English, German, French, Spanish, Italian, Portuguese and Dutch.
 const MONTHS: [&str; 12] = [

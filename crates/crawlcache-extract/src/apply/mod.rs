@@ -26,6 +26,7 @@ mod reading;
 mod schema;
 mod selector;
 mod set;
+mod spelling;
 mod step;
 mod value;
 mod vote;
@@ -37,13 +38,15 @@ pub(crate) use self::json::json_text;
 pub use self::number_format::NumberFormat;
 pub use self::page::Page;
 pub(crate) use self::page::{Scope, is_link_attribute};
-pub(crate) use self::part::{Found, has_content};
+pub(crate) use self::part::has_content;
 pub use self::reading::{Doubt, Reading, Refusal};
 pub use self::schema::{Field, Schema};
 pub use self::selector::Selector;
 pub use self::set::{FieldSelectors, SelectorSet};
+pub(crate) use self::spelling::Spelling;
+pub(crate) use self::step::Found;
 pub use self::value::Kind;
-pub(crate) use self::value::{Spelling, fold, items, shape, shown};
+pub(crate) use self::value::{fold, items, shape, shown};
 pub(crate) use self::vote::are_alike;
 
 /// Values by field name, in the schema's order. A missing value is null, or an empty list.

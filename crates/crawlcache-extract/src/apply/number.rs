@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::value::{Mention, Spelling};
+use super::spelling::{Mention, Spelling};
 
 /// The zeros of ASCII, Arabic, Persian, Devanagari, Bengali, Thai and full-width digits.
 const ZEROS: [u32; 7] = [0x30, 0x660, 0x6f0, 0x966, 0x9e6, 0xe50, 0xff10];

@@ -4,7 +4,7 @@ use crawlcache_html::{Css, Node, Tag, XPath, split_outside_brackets, tidy};
 use serde_json::Value;
 
 use super::json::{follow, json_text};
-use super::step::{CUTS, Step, call};
+use super::step::{CUTS, Found, Step, call};
 use super::{Scope, Spelling, is_link_attribute};
 use crate::error::InputError;
 
@@ -28,14 +28,6 @@ enum Read {
     Attribute(String),
     AfterLabel(String),
     Json(String),
-}
-
-/// A text that a selector found.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Found<'p> {
-    pub(crate) node: Node<'p>,
-    pub(crate) text: String,
-    pub(crate) spelling: Option<Spelling>,
 }
 
 impl Part {

@@ -1,8 +1,8 @@
 //! What a selector does to the texts that it found.
 
-use crawlcache_html::unmasked;
+use crawlcache_html::{Node, unmasked};
 
-use super::{Found, Spelling, shape};
+use super::{Spelling, shape};
 
 #[derive(Debug, Clone)]
 pub(super) enum Step {
@@ -34,6 +34,14 @@ pub(super) fn call(text: &str) -> Option<(&str, Option<String>)> {
         false => argument.to_owned(),
     };
     (!argument.is_empty()).then_some((name, Some(argument)))
+}
+
+/// A text that a selector found.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Found<'p> {
+    pub(crate) node: Node<'p>,
+    pub(crate) text: String,
+    pub(crate) spelling: Option<Spelling>,
 }
 
 impl Step {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crawlcache_html::excerpt;
 use serde_json::Value;
 
+use super::spelling::{Mention, Spelling};
 use super::{Page, date, number};
 
 /// Folded, in the languages that dates are read in.
@@ -29,31 +30,6 @@ pub enum Kind {
     Url,
     /// A day, as `YYYY-MM-DD`.
     Date,
-}
-
-/// How a site writes what could be read in two ways, such as `1,299` or `03/04/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Spelling {
-    DecimalPoint,
-    DecimalComma,
-    MonthFirst,
-    DayFirst,
-}
-
-impl Spelling {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::DecimalPoint, Self::DecimalComma, Self::MonthFirst, Self::DayFirst];
-
-    /// Its step in a selector.
-    pub(crate) fn name(self) -> &'static str {
-        ["decimal-point", "decimal-comma", "month-first", "day-first"][self as usize]
-    }
-}
-
-/// A number or date in a text, with its value in each spelling that allows it.
-pub(super) struct Mention {
-    pub(super) range: Range<usize>,
-    pub(super) readings: Vec<(Spelling, Value)>,
 }
 
 impl Kind {

@@ -47,14 +47,9 @@ pub(super) struct Subject {
     pub(super) schema_words: Vec<String>,
 }
 
-/// `productPrice_2` as `product`, `price` and `2`.
+/// The words in the first 200 characters of a name or a value.
 pub(super) fn words(text: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for character in text.chars().take(200) {
-        spaced.extend((character.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
-        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_lowercase).collect()
+    crawlcache_core::words(text.char_indices().nth(200).map_or(text, |(end, _)| &text[..end]))
 }
 
 impl Subject {

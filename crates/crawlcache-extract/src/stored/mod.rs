@@ -5,7 +5,6 @@ mod keyed;
 mod manage;
 mod set_cache;
 mod site_sets;
-mod synthesis;
 
 pub use self::extractor::{Extractor, Options, Tally};
 pub use self::keyed::{KeyedSet, KeyedSets};

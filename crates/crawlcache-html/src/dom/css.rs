@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use cssparser::{ParseErrorKind, ToCss};
+use cssparser::ParseErrorKind;
 use selectors::context::{
     MatchingContext, MatchingForInvalidation, MatchingMode, NeedsSelectorFlags, QuirksMode, SelectorCaches,
 };
@@ -130,9 +130,4 @@ pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str
     }
     pieces.push(&text[start..]);
     pieces
-}
-
-/// `text` as a CSS string.
-pub fn quoted(text: &str) -> String {
-    cssparser::Token::QuotedString(text.into()).to_css_string()
 }

@@ -10,7 +10,7 @@ use selectors::matching::{ElementSelectorFlags, matches_selector_list};
 use selectors::parser::{NonTSPseudoClass, ParseRelative, PseudoElement, SelectorParseErrorKind};
 use selectors::{Element, OpaqueElement, SelectorImpl, SelectorList};
 
-use super::{Node, Tag, quoted, tidy};
+use super::{Node, Tag, tidy};
 
 /// The answers of `:at-or-after`, by its address and the node's id.
 pub(super) type Memory = FxHashMap<(usize, u32), bool>;
@@ -48,6 +48,11 @@ impl precomputed_hash::PrecomputedHash for Word {
     fn precomputed_hash(&self) -> u32 {
         self.tag.0 as u32
     }
+}
+
+/// `text` as a CSS string.
+pub fn quoted(text: &str) -> String {
+    cssparser::Token::QuotedString(text.into()).to_css_string()
 }
 
 impl ToCss for Word {

@@ -23,7 +23,8 @@ use std::ops::Range;
 
 pub use self::base::Base;
 pub use self::css::Css;
-pub use self::css::{quoted, split_outside_brackets};
+pub use self::css::split_outside_brackets;
+pub use self::dialect::quoted;
 pub use self::facts::Fact;
 pub use self::masks::{mask, unmasked};
 pub(crate) use self::start_tags::{StartTag, for_each_start_tag};

@@ -10,12 +10,13 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::split::{Piece, Splitter};
-use crate::capture::{Capture, Evidence, decoded_reply, promised_length, time_of_date};
+use crate::capture::{Capture, Evidence, decoded_reply, promised_length};
 use crate::importer::Importer;
 use crate::input;
 use crate::json::{self, header_bytes};
 use crate::provenance::Provenance;
 use crate::report::{Fault, Skip, damaged};
+use crate::times::time_of_date;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -122,7 +123,7 @@ fn capture(entry: Entry, creator: &str) -> Result<Capture, Fault> {
     }
     let mut head = Head::new(status, headers_of(&response.headers)?);
     head.version = response.http_version.unwrap_or(head.version);
-    head.reason = response.status_text.map_or(head.reason, |text| header_bytes(&text).into_owned().into());
+    head.reason = response.status_text.map(|text| header_bytes(&text).into_owned().into());
     let body = match entry.provenance.is_some() {
         true => bytes_of(response.content)?,
         false if creator == "crawlcache" => return Err(damaged("it has lost its field _crawlcache")),

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::capture::timestamp;
-use crate::export::{self, Exported};
+use crate::exported::{self, Exported};
 use crate::json::{Content, latin1};
+use crate::times::timestamp;
 
 #[derive(Default)]
 pub(crate) struct Writer {
@@ -33,7 +33,7 @@ enum Last<'a> {
     Text(Content<'a>),
 }
 
-impl export::Writer for Writer {
+impl exported::Writer for Writer {
     fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let creator = json!({ "name": "crawlcache", "version": env!("CARGO_PKG_VERSION") });
         write!(out, r#"{{"log":{{"version":"1.2","creator":{creator},"entries":["#)
@@ -51,7 +51,7 @@ impl export::Writer for Writer {
             content["encoding"] = "base64".into();
         }
         let response = json!({
-            "status": head.status, "statusText": latin1(&head.reason), "httpVersion": head.version,
+            "status": head.status, "statusText": latin1(head.reason_phrase()), "httpVersion": head.version,
             "headers": pairs(&head.headers), "cookies": [], "redirectURL": header("location"),
             "headersSize": -1, "bodySize": record.wire_size,
         });

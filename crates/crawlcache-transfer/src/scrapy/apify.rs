@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer, de};
 use super::Response;
 use crate::capture::{Capture, Scope};
 use crate::importer::Importer;
+use crate::input::{children, is_hex, name_of, oldest_first};
 use crate::report::{Fault, damaged};
-use crate::sources::{children, is_hex, name_of, oldest_first};
 use crate::{input, json};
 
 #[derive(Deserialize)]

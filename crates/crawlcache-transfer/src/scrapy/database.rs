@@ -6,10 +6,11 @@ use crawlcache::Error;
 
 use super::Response;
 use super::dbm::Database;
-use crate::capture::{Scope, time_of_seconds};
+use crate::capture::Scope;
 use crate::importer::Importer;
+use crate::input::name_of;
 use crate::report::damaged;
-use crate::sources::name_of;
+use crate::times::time_of_seconds;
 
 pub(crate) fn read_database(path: &Path, importer: &mut Importer<'_>) -> Result<(), Error> {
     let mut database = match Database::open(path) {

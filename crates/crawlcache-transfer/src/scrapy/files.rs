@@ -11,11 +11,11 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::pickle::Pickle;
 use super::{add_details, default_headers, fingerprint};
-use crate::capture::{Capture, Evidence, Scope, time_of_seconds};
+use crate::capture::{Capture, Evidence, Scope};
 use crate::importer::Importer;
-use crate::input::{self, GZIP_MAGIC};
+use crate::input::{self, GZIP_MAGIC, children, is_hex, name_of};
 use crate::report::{Fault, damaged};
-use crate::sources::{children, is_hex, name_of};
+use crate::times::time_of_seconds;
 use crate::wire::{LONGEST_HEAD, parse_headers};
 
 /// The default `HTTPCACHE_DIR`. Entries directly in it belong to no spider.

@@ -1,7 +1,6 @@
 //! The caches that Scrapy writes: its own two storages, and Apify's.
 
 mod apify;
-mod berkeley;
 mod database;
 mod dbm;
 mod files;

@@ -9,9 +9,11 @@ use crawlcache_core::{Refusal, Reply};
 
 use super::PROVENANCE;
 use super::records::{Record, Records};
-use crate::capture::{Capture, time_of_date};
+use super::revisits::Revisits;
+use crate::capture::Capture;
 use crate::importer::Importer;
 use crate::report::{Fault, Skip, damaged};
+use crate::times::time_of_date;
 
 /// A record waits for its partner while no more than this many records, or bytes, wait.
 const MOST_WAITING: usize = 256;
@@ -54,14 +56,14 @@ fn names_none(record: &Record) -> bool {
     record.fields.get("warc-concurrent-to").is_none()
 }
 
-pub(crate) fn read(path: &Path, importer: &mut Importer<'_>) -> Result<(), Error> {
+pub(crate) fn read(path: &Path, importer: &mut Importer<'_>, revisits: &mut Revisits) -> Result<(), Error> {
     let records = match Records::open(path, importer.limit()) {
         Ok(records) => records,
         Err(error) => return importer.take(path.display(), Err(error.into())),
     };
     let place = |number: usize| format!("{}, record {number}", path.display());
     let (has_requests, has_damage) = (Cell::new(false), Cell::new(false));
-    let hand_over = |Pair { number, request, response }, importer: &mut Importer<'_>| match response {
+    let mut hand_over = |Pair { number, request, response }, importer: &mut Importer<'_>| match response {
         None => Ok(()),
         // The request that is lost may have had credentials.
         Some(response)
@@ -78,7 +80,7 @@ pub(crate) fn read(path: &Path, importer: &mut Importer<'_>) -> Result<(), Error
                 Some(Ok(message)) if response.is("response") => {
                     message.head().map(|head| Reply::new(head, message.body))
                 }
-                message => importer.revisits.reply(&Record { message, fields: response.fields.clone() })?,
+                message => revisits.reply(&Record { message, fields: response.fields.clone() })?,
             };
             importer.take(place(number), reply.and_then(|reply| capture(request, &response, reply)))
         }

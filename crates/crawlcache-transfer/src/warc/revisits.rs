@@ -12,8 +12,8 @@ use crawlcache_core::{Digest, Head, Reply};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::records::{Record, Records};
-use crate::capture::time_of_date;
 use crate::report::{Fault, Skip};
+use crate::times::time_of_date;
 
 /// Headers that describe the payload's bytes, and so come with them.
 const OF_THE_PAYLOAD: [&str; 3] = ["content-encoding", "content-length", "transfer-encoding"];

@@ -11,8 +11,8 @@ use sha1::{Digest, Sha1};
 use url::{Position, Url};
 
 use super::PROVENANCE;
-use crate::capture::timestamp;
-use crate::export::{self, Exported};
+use crate::exported::{self, Exported};
+use crate::times::timestamp;
 
 /// Marks a request as made up from its key.
 pub(super) const AGENT: &str = "crawlcache export";
@@ -62,7 +62,7 @@ impl Writer {
     }
 }
 
-impl export::Writer for Writer {
+impl exported::Writer for Writer {
     fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let info = concat!(
             "software: crawlcache/",
@@ -84,7 +84,7 @@ impl export::Writer for Writer {
         let (id, date) = (new_id(), date(record.checked_at));
         // Readers know no status line of a later version.
         let version = if head.version == "HTTP/1.0" { "HTTP/1.0" } else { "HTTP/1.1" };
-        let status_line = [format!("{version} {} ", head.status).as_bytes(), &head.reason].concat();
+        let status_line = [format!("{version} {} ", head.status).as_bytes(), head.reason_phrase()].concat();
         let fields = [
             ("WARC-Type", "response"),
             ("WARC-Record-ID", &id),

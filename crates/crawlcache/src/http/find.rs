@@ -169,7 +169,7 @@ impl Engine {
             record.head.headers.set("Age", age.to_string());
         }
         if policy.role == Role::Cache && record.head.is_copy_of(request) {
-            (record.head.status, record.head.reason) = (304, "Not Modified".into());
+            (record.head.status, record.head.reason) = (304, Some("Not Modified".into()));
             record.head.headers.remove("content-length");
             entry.body = Bytes::new();
         }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use cookie_store::CookieStore;
 use crawlcache_core::snapshot::{Dependency, Purpose};
 use crawlcache_core::{Headers, Jar, Request, cookies};
 use url::Url;
@@ -17,44 +18,12 @@ pub struct Check {
     pub(super) dependencies: Vec<Dependency>,
     recording: Recording,
     jar: Jar,
-    /// The newest last.
-    cookies: Vec<Handed>,
+    /// Those that the replies of this check have set.
+    cookies: CookieStore,
     under_way: Range<usize>,
     urls: Vec<Url>,
     confirmed: usize,
     pub(super) is_stale: bool,
-}
-
-/// A cookie that a reply of this check set.
-#[derive(Debug)]
-struct Handed {
-    name: Vec<u8>,
-    pair: Vec<u8>,
-    domain: String,
-    has_subdomains: bool,
-}
-
-fn is_within(host: &str, domain: &str) -> bool {
-    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-}
-
-impl Handed {
-    fn new(host: &str, line: &[u8]) -> Option<Self> {
-        let (name, value) = cookies::of_set_cookie(line)?;
-        let attributes = String::from_utf8_lossy(line).to_ascii_lowercase();
-        let domain = attributes.split(';').skip(1).find_map(|each| each.trim().strip_prefix("domain="));
-        let domain = domain.map(|domain| domain.trim_start_matches('.'));
-        domain.is_none_or(|domain| is_within(host, domain)).then(|| Self {
-            name: name.to_vec(),
-            pair: [name, b"=", value].concat(),
-            domain: domain.unwrap_or(host).to_owned(),
-            has_subdomains: domain.is_some(),
-        })
-    }
-
-    fn goes_to(&self, host: &str) -> bool {
-        host == self.domain || (self.has_subdomains && is_within(host, &self.domain))
-    }
 }
 
 impl Check {
@@ -64,7 +33,7 @@ impl Check {
             dependencies,
             recording: Recording::new(cache, page, false),
             jar: if let Jar::Own(_) = page.control.jar { page.control.jar.clone() } else { Jar::own() },
-            cookies: Vec::new(),
+            cookies: CookieStore::default(),
             under_way: 0..0,
             urls: Vec::new(),
             confirmed: 0,
@@ -93,10 +62,11 @@ impl Check {
 
     /// Reports the reply to the request at `index` of the last batch. One that got none is left out.
     pub fn answered(&mut self, index: usize, reply: Received<'_>, outcome: Outcome) {
-        let (dependency, host) =
-            (&mut self.dependencies[self.under_way.start + index], self.urls[index].host_str());
-        let set = reply.head.headers.all("set-cookie").filter_map(|line| Handed::new(host?, line));
-        self.cookies.extend(set);
+        let dependency = &mut self.dependencies[self.under_way.start + index];
+        for line in reply.head.headers.all("set-cookie") {
+            // A browser also ignores a cookie that is malformed, or is for another site.
+            let _ = self.cookies.parse(&String::from_utf8_lossy(line), &self.urls[index]);
+        }
         if reply.fingerprint() == dependency.fingerprint {
             dependency.checked_at =
                 self.cache.engine.now().checked_sub(reply.age).unwrap_or(dependency.checked_at);
@@ -114,12 +84,10 @@ impl Check {
         let mut request = base(&dependency.url.parse().ok()?);
         request.headers.overlay(&dependency.headers);
         (request.defaults, request.control.jar) = (dependency.defaults.clone(), self.jar.clone());
-        let mut pairs = Vec::new();
+        let (mut pairs, set) = (Vec::new(), self.cookies.matches(&request.url));
         for name in &dependency.cookie_names {
-            let host = request.url.host_str()?;
-            let is_it = |cookie: &&Handed| cookie.name == name.as_bytes() && cookie.goes_to(host);
-            match self.cookies.iter().rev().find(is_it) {
-                Some(cookie) => pairs.push(cookie.pair.clone()),
+            match set.iter().filter(|cookie| cookie.name() == name).max_by_key(|cookie| cookie.path.len()) {
+                Some(cookie) => pairs.push(format!("{name}={}", cookie.value()).into_bytes()),
                 None => match cookies::header_with(&request.headers, |each| each == name.as_bytes()) {
                     own if !own.is_empty() => pairs.push(own),
                     _ if self.cache.engine.keyer.ignores_cookie(name) => {}

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
 
+pub use self::private::create_private_folder;
 pub use self::site::{Site, Stats};
 use self::site::{Sites, hour_of};
 use crate::location::Remote;

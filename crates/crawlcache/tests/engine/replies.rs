@@ -24,11 +24,11 @@ fn a_hit_has_the_head_and_decoded_body_of_the_miss() {
     let world = World::new();
     let mut sent = reply(200, &[], &wire);
     (sent.head.headers, sent.head.reason) =
-        (lines(&wire.len().to_string(), Some(b"gzip")), "Fine by me".into());
+        (lines(&wire.len().to_string(), Some(b"gzip")), Some("Fine by me".into()));
     ask(&world.open(), &get("/"), sent);
     let got = ask(&world.open(), &get("/"), html("other"));
     assert!(got.is(Hit, "<p>text</p>"));
-    assert_eq!((got.head.headers, got.head.reason), (lines("11", None), "Fine by me".into()));
+    assert_eq!((got.head.headers, got.head.reason), (lines("11", None), Some("Fine by me".into())));
 }
 
 #[test]

@@ -90,7 +90,7 @@ impl Backlog {
 }
 
 fn save(folder: &Path, change: &Change) -> io::Result<()> {
-    private::create_folder(folder)?;
+    private::create_private_folder(folder)?;
     let mut file =
         private::file_options().create(true).truncate(true).open(folder.join(change.key().to_string()))?;
     match change {

@@ -33,7 +33,7 @@ impl Folder {
         if self.file(DATABASE).exists() {
             return Ok(());
         }
-        private::create_folder(&self.0)?;
+        private::create_private_folder(&self.0)?;
         // In a folder with other things in it, these would hide those from git and from backups.
         if fs::read_dir(&self.0)?.next().is_none() {
             for (name, text) in [(".gitignore", "*\n"), ("CACHEDIR.TAG", CACHEDIR_TAG)] {

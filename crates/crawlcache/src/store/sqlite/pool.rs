@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::folder::{DATABASE, Folder, JOURNAL};
-use super::transactions::{begin, snapshot};
+use super::transactions::{BUSY_TIMEOUT, begin, snapshot};
 use crate::{Error, lock};
 
 pub(super) const PAGE_SIZE: i64 = 4096;
 pub(super) const SCHEMA: &str = include_str!("schema.sql");
 const FORMAT_VERSION: i64 = 1;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"crwl") as i64;
-pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_CONNECTIONS: usize = 16;
 
 pub(super) struct Pool {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::pool;
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A write transaction.
 pub(super) fn begin(connection: &Connection) -> rusqlite::Result<Transaction<'_>> {
@@ -45,7 +45,7 @@ pub(super) fn checkpoint(connection: &Connection, patience: Duration) -> rusqlit
             other => break other,
         }
     };
-    connection.busy_timeout(pool::BUSY_TIMEOUT)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(!busy?)
 }
 

@@ -6,9 +6,9 @@ use crawlcache_core::Media;
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
 
-use super::Task;
-use super::visit::Crawler;
+use super::Crawler;
 use crate::changes::content_digest;
+use crate::crawler::Task;
 use crate::history::Seen;
 use crate::render::{Rendered, Renderer};
 

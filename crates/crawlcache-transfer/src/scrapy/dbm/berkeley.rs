@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::dbm::{Database, Place, malformed, number, read_at};
+use super::{Database, Place, malformed, number, read_at};
 use crate::report::{Fault, damaged};
 
 pub(super) const MAGIC: u64 = 0x06_1561;

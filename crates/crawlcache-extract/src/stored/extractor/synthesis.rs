@@ -8,12 +8,14 @@ use crawlcache::{Cache, Lease, PerProcess, lock};
 use crawlcache_core::Mode;
 
 use super::Extractor;
-use super::set_cache::Loaded;
-use super::site_sets::{FAILURE_MEMORY, Failure, Fingerprint, SetRecord, SiteSets, Standing, short_digest};
 use crate::apply::{Doubt, Page, Reading};
 use crate::error::{ExtractError, SynthesisError};
 use crate::learn::{Example, Trust};
 use crate::question::{Question, Synthesizer, records_in};
+use crate::stored::set_cache::Loaded;
+use crate::stored::site_sets::{
+    FAILURE_MEMORY, Failure, Fingerprint, SetRecord, SiteSets, Standing, short_digest,
+};
 
 /// After this many failures, a template's other pages are not tried either.
 const STRIKES: usize = 3;

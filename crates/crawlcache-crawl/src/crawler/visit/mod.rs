@@ -1,5 +1,8 @@
 //! One URL of a crawl: robots.txt, the cache, the wait for a turn, the download, the links.
 
+mod notes;
+mod rendering;
+
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -13,7 +16,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;
 use url::{Position, Url};
 
-use super::notes::seen;
+use self::notes::seen;
 use super::pace::{Gate, Signal, Throttle};
 use super::robots::Rules;
 use super::{Answer, Event, FailureKind, Page, Plan, Task};

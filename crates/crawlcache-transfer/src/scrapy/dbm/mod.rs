@@ -1,6 +1,8 @@
 //! Reads the files of Python's `dbm` modules, which no one library does: `dumb`, `gnu`, `sqlite3`, and
 //! `ndbm` over Berkeley DB. Little-endian 64-bit files only.
 
+mod berkeley;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
@@ -8,10 +10,9 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::berkeley;
 use crate::input;
+use crate::input::name_of;
 use crate::report::{Fault, damaged, too_large};
-use crate::sources::name_of;
 
 /// No key of Scrapy's, nor a line that names one, is longer.
 pub(super) const LONGEST_KEY: u64 = 512;

@@ -1,5 +1,7 @@
 //! Records from pages, by the sets in a cache.
 
+mod synthesis;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,9 +11,9 @@ use crawlcache_html::Limits;
 use serde_json::Value;
 use url::Url;
 
+use self::synthesis::Teacher;
 use super::set_cache::SetCache;
 use super::site_sets::{self, Terms, site_of};
-use super::synthesis::Teacher;
 use crate::apply::{Page, Record, Schema};
 use crate::error::ExtractError;
 use crate::learn::{Example, Trust};
@@ -53,9 +55,9 @@ pub struct Tally {
 
 /// Extracts the records of one schema, from any site. Share one between threads.
 pub struct Extractor {
-    pub(super) cache: Cache,
-    pub(super) schema: Schema,
-    pub(super) set_cache: SetCache,
+    cache: Cache,
+    schema: Schema,
+    set_cache: SetCache,
     signature: String,
     ttl: Ttl,
     limits: Limits,
@@ -123,11 +125,11 @@ impl Extractor {
         }
     }
 
-    pub(super) fn terms(&self) -> Terms<'_> {
+    fn terms(&self) -> Terms<'_> {
         Terms { schema: &self.schema, ttl: self.ttl, now: self.cache.entries().now() }
     }
 
-    pub(super) fn address(&self, url: &Url) -> Address {
+    fn address(&self, url: &Url) -> Address {
         site_sets::address(site_sets::METHOD, site_of(url), &[("schema", &self.signature)])
     }
 

@@ -7,9 +7,9 @@ use crawlcache_core::{ContentDigest, LINKS_NOTE, Media, coding, units};
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
 
-use super::Task;
-use super::visit::Crawler;
+use super::Crawler;
 use crate::changes::{content_digest, redirect_digest};
+use crate::crawler::Task;
 use crate::history::Seen;
 
 /// The limit of the sitemap protocol.
