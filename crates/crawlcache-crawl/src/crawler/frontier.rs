@@ -18,7 +18,7 @@ pub(super) struct Frontier<'a> {
     seen: HashSet<u128>,
     /// Links that are dealt with, by directory and reference. Most links are on many pages, and
     /// this spares resolving them again.
-    settled_links: HashSet<u64>,
+    settled_links: foldhash::HashSet<u64>,
     skipped: HashMap<u128, Skip>,
     /// Skips for which `skipped` had no room. A URL may be among them twice.
     unlisted: BTreeMap<Skip, usize>,
@@ -47,7 +47,7 @@ impl<'a> Frontier<'a> {
             plan,
             own_sites: vec![site_of(start).to_owned()],
             seen: HashSet::new(),
-            settled_links: HashSet::new(),
+            settled_links: HashSet::default(),
             skipped: HashMap::new(),
             unlisted: BTreeMap::new(),
             disallowed: 0,
