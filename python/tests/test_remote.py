@@ -15,7 +15,7 @@ import aiohttp
 import clients
 import program
 import pytest
-from origin import Answer
+from origin import Answer, Origin, Tunnel, closed_port
 from stores import cache_on, with_timeout
 
 import crawlcache
@@ -287,3 +287,27 @@ def test_scrapys_log_shows_no_password(store, origin, tmp_path):
     log = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60).stderr
     assert "hunter2" in store.location and "Overridden settings" in log and "hunter2" not in log
     assert crawlcache.Cache(store.location).get(origin()).text == "GET /"
+
+
+@pytest.mark.parametrize("source", ["container", "instance"])
+def test_s3_credentials_are_never_asked_for_through_a_proxy(source, origin, tmp_path):
+    keys = {"AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c", "Expiration": "2099-01-01T00:00:00Z"}
+    origin.answer = lambda seen: json.dumps(keys) if seen.path.endswith("/role") else "role"
+    (tmp_path / "token").write_text("top-secret")
+    proxy = Origin()
+    proxy.RequestHandlerClass = Tunnel
+    variables = {
+        "HOME": str(tmp_path),
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+        "HTTP_PROXY": proxy(""),
+        "AWS_ENDPOINT_URL": f"https://127.0.0.1:{closed_port()}",
+        "AWS_METADATA_ENDPOINT": origin(""),
+    }
+    if source == "container":
+        variables["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = origin("/role")
+        variables["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"] = str(tmp_path / "token")
+    line = [sys.executable, "-m", "crawlcache", "stats", "--cache=s3://bucket/pages"]
+    subprocess.run(line, env=variables, capture_output=True, timeout=60)
+    proxy.stop()
+    assert proxy.take() == []
+    assert any(each.endswith("/role") for each in origin.take())

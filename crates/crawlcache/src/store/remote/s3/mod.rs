@@ -66,18 +66,25 @@ impl Client for Bucket {
                 builder = builder.with_config(setting, value);
             }
         }
-        let s3 = builder
+        builder = builder
             .with_bucket_name(&config.bucket)
-            .with_http_connector(Connector(web::http_client(profile::endpoint(&config.variables))?))
             .with_retry(RetryConfig {
                 max_retries: 2,
                 retry_timeout: config.timeout,
                 ..RetryConfig::default()
             })
             // Not every server has it, and single deletes keep up with reading what to delete.
-            .with_disable_bulk_delete(true)
-            .build()
-            .map_err(|error| Failure::Denied(web::innermost(&error)))?;
+            .with_disable_bulk_delete(true);
+        let build = |builder: AmazonS3Builder, endpoint| {
+            let builder = builder.with_http_connector(Connector(web::http_client(endpoint)?));
+            builder.build().map_err(|error| Failure::Denied(web::innermost(&error)))
+        };
+        // One builder has one client for both, and the bucket's may use a proxy.
+        if let Some(endpoint) = profile::credentials_endpoint(&config.variables) {
+            let credentials = build(builder.clone(), endpoint)?.credentials().clone();
+            builder = builder.with_credentials(credentials);
+        }
+        let s3 = build(builder, profile::endpoint(&config.variables))?;
         Ok(Self { s3, prefix: config.prefix.clone(), timeout: config.timeout })
     }
 

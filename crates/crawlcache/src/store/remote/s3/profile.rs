@@ -26,6 +26,18 @@ pub(super) fn endpoint(variables: &Variables) -> &str {
     ENDPOINTS.iter().find_map(|name| variables.get(*name)).map_or("", String::as_str)
 }
 
+/// Where credentials are asked for, as far as its scheme; `None` if the keys are given. Only STS has TLS: the
+/// services of a container or an instance speak plain HTTP.
+pub(super) fn credentials_endpoint(variables: &Variables) -> Option<&str> {
+    let has = |name: &str| variables.contains_key(name);
+    let sts = variables.get("AWS_ENDPOINT_URL_STS").map_or("https:", String::as_str);
+    (!has(KEYS[0])).then_some(if has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN") {
+        sts
+    } else {
+        "http:"
+    })
+}
+
 /// The variables, with the keys, region and endpoint that they lack taken from the profile.
 pub(super) fn complete(remote: &Remote) -> Result<Variables, String> {
     let name = remote.variable("AWS_PROFILE").unwrap_or("default");
