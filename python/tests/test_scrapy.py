@@ -196,3 +196,14 @@ def test_local_urls_work_offline(door, origin, tmp_path):
     (seeds := tmp_path / "seeds.txt").write_text("seeds")
     client = door(mode="offline")
     assert [client.get(url).text for url in (seeds.as_uri(), "data:,seeds")] == ["seeds"] * 2
+
+
+@pytest.mark.parametrize("setting", [{}, {"CRAWLCACHE_DIR": "pages"}])
+def test_any_folder_of_a_project_finds_its_cache(origin, tmp_path, setting):
+    (tmp_path / "scrapy.cfg").touch()
+    (tmp_path / "shop/spiders").mkdir(parents=True)
+    settings = json.dumps({"ADDONS": {"crawlcache.scrapy.Addon": 100}, **setting})
+    command = [sys.executable, Path(__file__).with_name("errand_spider.py"), json.dumps([origin()]), settings]
+    for folder in (tmp_path, tmp_path / "shop/spiders"):
+        assert json.loads(subprocess.check_output(command, cwd=folder)) == ["GET /"]
+    assert (origin.take(), list((tmp_path / "shop/spiders").iterdir())) == (["GET /"], [])
