@@ -7,7 +7,7 @@ imports its client library only when it is first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._native import Entry, __version__, dom_skeleton_hash
+from ._native import Entry, Reply, __version__, dom_skeleton_hash
 from .cache import Cache, CacheLike, Explanation, Stats
 from .context_proxies import follow_contexts
 from .door import CacheInfo, control
@@ -39,6 +39,7 @@ __all__ = [
     "OpenError",
     "Question",
     "RenderedPageCache",
+    "Reply",
     "SelectorCache",
     "SelectorSets",
     "SettingError",

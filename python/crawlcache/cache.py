@@ -13,7 +13,7 @@ from . import _native
 from .errors import SettingError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
     from datetime import timedelta
 
     from typing_extensions import Self, Unpack
@@ -92,6 +92,8 @@ class Cache:
         secret_params: Iterable[str] = (),
         identity: str | None = None,
         partition: str | None = None,
+        detect_errors: bool = True,
+        store_if: Callable[[_native.Reply], object] | None = None,
         **others: object,
     ) -> None:
         options = {

@@ -14,7 +14,7 @@ from other_doors import Proxied, Reqwest
 import crawlcache
 
 # These run through the doors that are not Python's too.
-SCENARIOS = {"test_faults", "test_identity", "test_keys", "test_replies"}
+SCENARIOS = {"test_bad_replies", "test_faults", "test_identity", "test_keys", "test_replies"}
 
 
 def pytest_configure(config):

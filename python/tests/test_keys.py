@@ -1,8 +1,10 @@
 """The key is neither too wide nor too narrow, through every door."""
 
+from urllib.parse import quote
+
 import clients
 import pytest
-from origin import Answer
+from origin import Answer, redirect
 
 import crawlcache
 
@@ -107,3 +109,21 @@ def test_a_secret_parameter_is_sent_but_not_stored(door, origin):
     assert (hit.from_cache, hit.url, origin.take()) == (True, url, ["GET /?who=top-secret"])
     assert [entry.url for entry in door.stored()] == [origin("/?who=REDACTED")]
     assert b"top-secret" not in door.disk()
+
+
+def test_a_secret_that_a_redirect_nests_in_another_url_is_not_stored(door, origin):
+    def answer(seen):
+        return redirect("/in?next=" + quote(seen.target, safe="")) if seen.path == "/a" else "log in"
+
+    origin.answer, url = answer, origin("/a?api_key=top-secret%2Bx")
+    expected = door.plain().get(url)
+    got = [door().get(url) for _ in range(2)]
+    assert [(each.url, each.from_cache) for each in got] == [(expected.url, False), (expected.url, True)]
+    assert b"top-secret" not in door.disk()
+    assert "top-secret" not in str([(entry.url, entry.headers) for entry in door.stored()])
+
+
+def test_rotated_weights_and_dnt_do_not_count(door, origin):
+    door().get(origin(), headers={"Accept-Language": "de-DE,de;q=0.7", "DNT": "1"})
+    assert door().get(origin(), headers={"Accept-Language": "de-DE,de;q=0.5"}).from_cache
+    assert not door().get(origin(), headers={"Accept-Language": "fr-FR,fr;q=0.5"}).from_cache

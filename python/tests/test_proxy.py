@@ -19,6 +19,7 @@ import pytest
 import requests
 from certificates import SecureOrigin
 from origin import Answer, closed_port
+from playwright.sync_api import sync_playwright
 from proxies import Proxy
 from shop import PASSWORD, Shop
 
@@ -437,3 +438,26 @@ def test_a_body_past_the_memory_for_recording_is_stored_whole(origin, start):
     proxy = start()
     assert [get(proxy, origin()).content == b"".join(pieces) for _ in range(2)] == [True, True]
     assert len(origin.take()) == 1
+
+
+def test_chromium_gets_the_pages_that_a_crawl_stored(origin, start, tmp_path):
+    files = {
+        "/": "<link rel=stylesheet href=a.css><body><img src=a.svg><script src=a.js></script>",
+        "/a.css": Answer("p {}", type="text/css"),
+        "/a.svg": Answer("<svg xmlns='http://www.w3.org/2000/svg'/>", type="image/svg+xml"),
+        "/a.js": Answer("document.body.append('from script')", type="text/javascript"),
+    }
+    origin.answer = lambda seen: files.get(seen.path, Answer("no", 404))
+    crawl = [sys.executable, "-m", "crawlcache", "crawl", origin(), f"--cache={tmp_path / 'cache'}"]
+    subprocess.run(crawl, check=True, capture_output=True)
+    assert {f"GET {path}" for path in files} <= set(origin.take())
+    proxy = start()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            proxy={"server": proxy.url}
+        )
+        page.goto(origin())
+        assert page.inner_text("body").strip() == "from script"
+    assert set(origin.take()) <= {"GET /favicon.ico"}
+    get(proxy, origin(), headers={"User-Agent": "Chrome/150", "Accept-Language": "de-DE,de;q=0.9"})
+    assert origin.take() == ["GET /"]

@@ -304,3 +304,21 @@ def test_bad_requests_and_addresses_are_refused(ui):
             [*COMMAND, "ui", f"--cache={ui.folder}", f"--listen={listen}"], capture_output=True, text=True
         )
         assert ran.returncode != 0 and message in ran.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--cache=empty"]], ids=["default", "empty"])
+def test_a_cache_with_nothing_yet_opens_and_its_hints_name_it(browser, tmp_path, flags):
+    (tmp_path / "empty").mkdir()
+    command = [*COMMAND, "ui", "--listen=0", "--output=json"]
+    with subprocess.Popen([*command, *flags], cwd=tmp_path, stdout=subprocess.PIPE) as server:
+        try:
+            url, page = json.loads(server.stdout.readline())["url"], browser.new_page()
+            for place in ("", "selectors"):
+                page.goto(f"{url}#/{place}")
+                hint = page.get_by_text("crawlcache extract" if place else "crawlcache crawl")
+                expect(hint).to_contain_text(f"--cache '{tmp_path / ('empty' if flags else 'tmp')}")
+            page.close()
+        finally:
+            server.terminate()
+    mistyped = subprocess.run([*command, "--cache=emtpy"], cwd=tmp_path, capture_output=True, text=True)
+    assert "there is no cache there" in mistyped.stderr

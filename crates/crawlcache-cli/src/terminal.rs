@@ -68,3 +68,16 @@ impl fmt::Write for Inert<&mut fmt::Formatter<'_>> {
         self.0.write_str(&json(piece))
     }
 }
+
+/// Makes a file for its owner alone, since what a command writes may come from behind a login.
+pub(crate) fn private_file() -> std::fs::OpenOptions {
+    let mut options = std::fs::File::options();
+    options.create(true).write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+pub(crate) fn write_private(path: &std::path::Path, content: &[u8]) -> std::io::Result<()> {
+    private_file().truncate(true).open(path)?.write_all(content)
+}

@@ -10,6 +10,7 @@ use crawlcache::{
     Request,
 };
 use crawlcache_core::coding::{self, CodingError};
+use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{Mode, challenge_vendor, units};
 
 use crate::names::{self, Names};
@@ -75,10 +76,18 @@ impl Fetched {
             None
         } else if let Some(vendor) = challenge_vendor(&self.head, &self.body) {
             Some(format!("status {status} with a bot challenge (vendor: {vendor})"))
-        } else if self.refusal == Some(Refusal::EmptyPage) {
-            Some("an empty page".into())
         } else {
-            (status >= 400 && !matches!(status, 404 | 410)).then(|| format!("status {status}"))
+            match self.refusal {
+                Some(Refusal::EmptyPage) => Some("an empty page".into()),
+                Some(Refusal::ErrorPage) => {
+                    soft_error(&self.head, &self.body).map(|sign| format!("status 200 with {sign}"))
+                }
+                Some(Refusal::Repeated) => Some("the same short message as for other URLs".into()),
+                Some(Refusal::Shrunk) => {
+                    Some("a far smaller page than before, until another run confirms it".into())
+                }
+                _ => (status >= 400 && !matches!(status, 404 | 410)).then(|| format!("status {status}")),
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct KeyPart {
 /// Where a request's reply is stored, and what may be written down about the request.
 #[derive(Debug, Clone)]
 pub struct Address {
-    /// The digest of `method`, `url` and `parts`.
+    /// The digest of the method, the URL and the parts.
     pub key: Key,
     /// The request's method.
     pub method: String,

@@ -106,6 +106,16 @@ crate::named_enum! {
         Incomplete = "incomplete",
         /// The standard forbids storing it, and the mode is strict.
         Standard = "standard",
+        /// Its status is 200, but its body is an error.
+        ErrorPage = "error-page",
+        /// The site has sent the same short message for many URLs.
+        Repeated = "repeated",
+        /// It is far smaller than the stored copy, and no later fetch has confirmed it yet.
+        Shrunk = "shrunk",
+        /// The user's `store_if` turned it down.
+        StoreIf = "store-if",
+        /// It redirects to another spelling of its own URL, whose page belongs under the same key.
+        OwnKey = "own-key",
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use crate::coding::{self, CodingError};
+use crate::soft_error::soft_error;
 use crate::standard::Standard;
 use crate::{
     Action, Address, Body, Decision, Head, Headers, Media, Mode, Reason, Record, Refusal, Reply, Request,
@@ -25,6 +26,8 @@ pub struct Policy {
     pub methods: Vec<String>,
     /// A body larger than this, decoded, passes through unstored.
     pub max_body: u64,
+    /// Whether errors and bans that come with status 200 are kept out.
+    pub detects_errors: bool,
     /// How much of the caching is ours to do.
     pub role: Role,
     /// Whether logins are served like any other reply, as they are offline.
@@ -39,6 +42,7 @@ impl Default for Policy {
             rules: Vec::new(),
             methods: vec!["GET".into(), "HEAD".into()],
             max_body: 256 << 20,
+            detects_errors: true,
             role: Role::default(),
             replays_logins: false,
         }
@@ -218,11 +222,19 @@ impl Policy {
             return Err(Refusal::EmptyPage);
         } else if challenge_vendor(&reply.head, &body).is_some() {
             return Err(Refusal::Challenge);
+        } else if self.looks_for_errors() && soft_error(&reply.head, &body).is_some() {
+            return Err(Refusal::ErrorPage);
         }
         if !stays_encoded {
             reply.head.describe_decoded(body.len());
         }
         Ok(body)
+    }
+
+    /// Whether a reply with status 200 may be taken for an error. Under the standard, or a framework's policy that
+    /// follows it, the origin says what may be kept.
+    pub fn looks_for_errors(&self) -> bool {
+        self.detects_errors && self.mode.standard().is_none() && self.role != Role::StorageOfErrorsToo
     }
 
     fn decode(&self, reply: &Reply, stays_encoded: bool) -> Result<Bytes, Refusal> {

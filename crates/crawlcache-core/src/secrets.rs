@@ -1,9 +1,11 @@
 //! What counts as a secret, and keeping secrets out of what is stored or shown.
 
-use bytes::Bytes;
-use memchr::memmem;
+mod echoes;
+mod embedded;
+mod spelling;
 
-use crate::Headers;
+pub use self::echoes::Echoes;
+pub(crate) use self::embedded::mask_embedded;
 
 /// Stands for a secret in a stored or printed URL.
 pub const MASK: &str = "REDACTED";
@@ -102,58 +104,5 @@ pub fn mask_userinfo(text: &str) -> String {
     match text[start..end].find(':') {
         Some(colon) => format!("{}{MASK}{}", &text[..=start + colon], &text[end..]),
         None => text.to_owned(),
-    }
-}
-
-/// The secrets of one request.
-///
-/// Origins echo them in headers, as when a redirect repeats the query. Such an echo is stored as a
-/// placeholder and filled in again on a hit, which only a request with the same secrets can be.
-#[derive(Clone, Default)]
-pub struct Echoes(Vec<(String, Bytes)>);
-
-impl Echoes {
-    /// Shorter values turn up in headers by chance.
-    const SHORTEST: usize = 6;
-
-    pub(crate) fn add(&mut self, name: &str, secret: &[u8]) {
-        if secret.len() >= Self::SHORTEST {
-            let placeholder =
-                format!("{{{MASK} {name} {}}}", self.0.iter().filter(|each| each.0.contains(name)).count());
-            self.0.push((placeholder, Bytes::copy_from_slice(secret)));
-        }
-    }
-
-    /// Replaces each secret by its placeholder.
-    pub fn hide(&self, headers: &mut Headers) {
-        for (placeholder, secret) in &self.0 {
-            headers.values_mut().for_each(|value| replace(value, secret, placeholder.as_bytes()));
-        }
-    }
-
-    /// The inverse of [`Self::hide`].
-    pub fn restore(&self, headers: &mut Headers) {
-        for (placeholder, secret) in self.0.iter().rev() {
-            headers.values_mut().for_each(|value| replace(value, placeholder.as_bytes(), secret));
-        }
-    }
-}
-
-impl std::fmt::Debug for Echoes {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_list().entries(self.0.iter().map(|(placeholder, _)| placeholder)).finish()
-    }
-}
-
-fn replace(value: &mut Bytes, old: &[u8], new: &[u8]) {
-    let (mut replaced, mut done) = (Vec::new(), 0);
-    for at in memmem::find_iter(value, old) {
-        replaced.extend_from_slice(&value[done..at]);
-        replaced.extend_from_slice(new);
-        done = at + old.len();
-    }
-    if done > 0 {
-        replaced.extend_from_slice(&value[done..]);
-        *value = replaced.into();
     }
 }

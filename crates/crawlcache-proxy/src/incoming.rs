@@ -4,8 +4,8 @@ use std::io;
 
 use bytes::Bytes;
 use crawlcache::{Control, Headers, Request};
-use crawlcache_core::parse_url;
 use crawlcache_core::standard::strip_hop_by_hop;
+use crawlcache_core::{browser_defaults, parse_url};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -81,7 +81,12 @@ impl Incoming {
         // Node's fetch sends this unasked.
         let defaults = Headers::from_iter([("Accept-Language", "*")]);
         let body = (rest == Framing::ENDED).then(|| held.clone());
-        let request = Request { method, url, headers, defaults, body, control };
+        let mut request = Request { method, url, headers, defaults, body, control };
+        let agent = request.headers.text("user-agent").unwrap_or_default();
+        if agent.contains("Chrome/") || agent.contains("Firefox/") {
+            let own = browser_defaults(&request, request.headers.text("sec-fetch-dest") == Some("empty"));
+            request.defaults.overlay(&own);
+        }
         Ok(Self { request, path, held, rest, is_chunked, is_http11, persists, rejects })
     }
 

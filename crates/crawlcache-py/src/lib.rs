@@ -14,6 +14,7 @@ mod options;
 mod pages;
 mod selector_sets;
 mod sender;
+mod store_if;
 
 use std::ffi::OsString;
 
@@ -50,6 +51,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<selector_sets::SelectorSets>()?;
     module.add_class::<fetch::Fetch>()?;
     module.add_class::<hit::Hit>()?;
+    module.add_class::<store_if::Reply>()?;
     pages::register(module)?;
     Ok(())
 }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString};
 
 use crate::errors::wrong;
-use crate::{convert, sender};
+use crate::{convert, sender, store_if};
 
 /// One option and its value.
 pub(crate) struct Given<'py> {
@@ -126,6 +126,11 @@ pub(crate) fn settings(options: &Bound<'_, PyDict>) -> PyResult<Settings> {
             "secret_params" => key.secret_parameters = option.each(Given::text)?,
             "identity" => key.identity = Some(option.text()?),
             "partition" => key.partition = Some(option.text()?),
+            "detect_errors" => policy.detects_errors = option.switch()?,
+            "store_if" if option.value.is_callable() => {
+                settings.store_if = Some(store_if::calling(option.value.unbind()))
+            }
+            "store_if" => return Err(wrong("store_if", "it must be a function that takes a reply")),
             "max_size" => settings.max_size = Some(option.size()?),
             "history" => settings.history = option.take("a whole number from 0")?,
             "compression" => {

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use crawlcache::store::{Change, Read};
 use crawlcache::{Cache, Error, Location, Lookup, Settings, lock};
+use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{
     Address, Body, Entry, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role, cookies,
 };
@@ -60,7 +61,13 @@ impl<'a> Importer<'a> {
         };
         // That role takes every method and more statuses; `play` narrows it where it does not apply.
         let settings = Settings {
-            policy: Policy { mode: Mode::Replay, role: Role::Storage, ..own.policy.clone() },
+            // An archive's replies are not compared: it may hold any part of a crawl, in any order.
+            policy: Policy {
+                mode: Mode::Replay,
+                role: Role::Storage,
+                detects_errors: false,
+                ..own.policy.clone()
+            },
             key: KeyRules { identity, ..own.key.clone() },
             clock: Arc::new(move || *lock(&shown)),
             on_warning: Arc::new(|_| {}),
@@ -206,6 +213,12 @@ impl<'a> Importer<'a> {
             return skip(Skip::Refused(Refusal::Identity), &"someone has logged in with the session of");
         }
         fetch.answered(head);
+        if let Body::Decoded { bytes, .. } = &capture.reply.body
+            && self.policy.looks_for_errors()
+            && soft_error(head, bytes).is_some()
+        {
+            return skip(Skip::Refused(Refusal::ErrorPage), &head.status);
+        }
         let admitted = if is_for_storage { Ok(()) } else { self.policy.admit_head(&request, &url, head) };
         if let Err(refusal) = admitted.and_then(|()| fetch.store(capture.reply.clone()).get()) {
             return skip(Skip::Refused(refusal), &head.status);

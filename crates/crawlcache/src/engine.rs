@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 use crawlcache_core::identity::Labels;
+use crawlcache_core::soft_error::Notices;
 use crawlcache_core::{Entry, Key, Keyer, Mode};
 
 use crate::counters::Counters;
@@ -22,6 +23,7 @@ pub(crate) struct Engine {
     pub(crate) settings: Settings,
     pub(crate) keyer: Keyer,
     pub(crate) trail: Mutex<Trail>,
+    pub(crate) notices: Mutex<Notices>,
     pub(crate) senders: Mutex<Senders>,
     pub(crate) labels: Mutex<Labels>,
     pub(crate) opened_at: SystemTime,
@@ -44,6 +46,7 @@ impl Engine {
             location,
             keyer: Keyer::new(settings.key.clone()).in_mode(settings.policy.mode),
             trail: Mutex::default(),
+            notices: Mutex::default(),
             senders: Mutex::default(),
             labels: Mutex::default(),
             opened_at: (settings.clock)(),

@@ -59,7 +59,7 @@ pub use http::{Fetch, Hit, Lookup, OfflineMiss, Outcome, Step, Verdict, Wait};
 pub use inspect::{Collected, Difference, Explanation, Upkeep, Verification};
 pub use location::{Location, Remote};
 pub use monitor::Monitor;
-pub use settings::Settings;
+pub use settings::{Settings, StoreIf};
 pub use store::Stats;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.

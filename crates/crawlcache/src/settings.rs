@@ -3,7 +3,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crawlcache_core::codec::Effort;
-use crawlcache_core::{Invalid, KeyRules, Policy, Ttl, units};
+use crawlcache_core::{Entry, Invalid, KeyRules, Policy, Ttl, units};
+
+/// Says whether to store a reply, given as the entry that it would be.
+pub type StoreIf = Arc<dyn Fn(&Entry) -> bool + Send + Sync>;
 
 /// Everything about a cache but its location.
 #[derive(Clone)]
@@ -14,6 +17,8 @@ pub struct Settings {
     pub page_ttl: Option<Ttl>,
     /// What is added to, or left out of, the key.
     pub key: KeyRules,
+    /// Has the last word on each reply that would be stored. It runs on the thread that offers the reply.
+    pub store_if: Option<StoreIf>,
     /// The most bytes that the cache may take. The least recently used entries go first.
     pub max_size: Option<u64>,
     /// How many earlier bodies of each entry a folder keeps.
@@ -52,6 +57,7 @@ impl Default for Settings {
             policy: Policy::default(),
             page_ttl: None,
             key: KeyRules::default(),
+            store_if: None,
             max_size: None,
             history: 1,
             effort: Effort::default(),

@@ -1,5 +1,6 @@
 //! The flags that become the cache's location and settings.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
@@ -31,13 +32,27 @@ impl Common {
 
     /// `url` gives `%domain%` its value.
     pub(crate) fn open(&self, settings: Settings, url: Option<&Url>) -> anyhow::Result<Cache> {
-        let location = match &self.location {
-            _ if self.no_cache => Location::Off,
-            Some(text) => expand_placeholders(text, url)?.parse()?,
-            None => Location::from_environment()?,
-        };
+        let location = self.location(url)?;
         let on_warning = Arc::new(|warning: &str| terminal::say(&format!("warning: {warning}")));
         Ok(Cache::open(&location, Settings { on_warning, ..settings })?)
+    }
+
+    /// Opens a cache that may have nothing yet: the default one, or an empty folder. Any other must exist.
+    pub(crate) fn open_to_watch(&self) -> anyhow::Result<Cache> {
+        let is_empty = |path: &Path| path.read_dir().is_ok_and(|mut files| files.next().is_none());
+        let create = match self.location(None)? {
+            Location::Folder(path) => is_empty(&path) || (self.location.is_none() && !path.exists()),
+            _ => false,
+        };
+        self.open(Settings { create, ..Settings::default() }, None)
+    }
+
+    fn location(&self, url: Option<&Url>) -> Result<Location, Invalid> {
+        match &self.location {
+            _ if self.no_cache => Ok(Location::Off),
+            Some(text) => expand_placeholders(text, url)?.parse(),
+            None => Location::from_environment(),
+        }
     }
 
     /// Opens a cache that must exist already, so that a mistyped folder is not taken for an empty one.
@@ -90,13 +105,21 @@ pub(crate) struct PolicyArgs {
     /// A larger body, once decoded, is not stored
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = checked(parse_size))]
     max_body_size: u64,
+    /// Also store replies with status 200 that look like errors or bans
+    #[arg(long)]
+    no_detect_errors: bool,
     #[command(flatten)]
     key: KeyArgs,
 }
 
 impl PolicyArgs {
     pub(crate) fn settings(&self) -> Settings {
-        let policy = Policy { mode: self.mode, max_body: self.max_body_size, ..self.freshness.policy() };
+        let policy = Policy {
+            mode: self.mode,
+            max_body: self.max_body_size,
+            detects_errors: !self.no_detect_errors,
+            ..self.freshness.policy()
+        };
         Settings { policy, key: self.key.rules(), ..Settings::default() }
     }
 }
@@ -113,7 +136,8 @@ pub(crate) struct KeyArgs {
     /// Leave a cookie out of the key (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     ignore_cookie: Vec<String>,
-    /// Keep a query parameter's value off the disk, as is done for those named like tokens (repeatable)
+    /// Keep a query parameter's value off the disk, as is done for those named like tokens; '/v6/' does so for the
+    /// path segment after it (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     secret_param: Vec<String>,
     /// Keep this user's pages apart, where the requests do not show who is asking

@@ -18,7 +18,7 @@ pub(crate) struct RequestArgs {
     #[arg(long, short = 'H', value_name = "LINE")]
     header: Vec<String>,
     /// Basic credentials, for the start host only
-    #[arg(long, value_name = "USER:PASSWORD")]
+    #[arg(long, value_name = "USER:PASSWORD", env = "CRAWLCACHE_HTTP_AUTH", hide_env_values = true)]
     http_auth: Option<String>,
     /// desktop, tablet or mobile: picks the User-Agent
     #[arg(long, default_value = "desktop", value_parser = checked(str::parse::<Device>))]
@@ -49,7 +49,7 @@ impl RequestArgs {
         if let Some(codings) = &self.accept_encoding {
             profile.set_header("Accept-Encoding", codings)?;
         }
-        if let Some(credentials) = &self.http_auth {
+        if let Some(credentials) = self.http_auth.as_ref().filter(|it| !it.is_empty()) {
             profile.set_basic_auth(credentials)?;
         }
         profile.add_header_lines(&self.header)?;

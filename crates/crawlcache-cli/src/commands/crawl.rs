@@ -1,5 +1,5 @@
 use std::cell::RefCell;
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
         pages_found += usize::from(
             page.failure.is_none() && page.answer.as_ref().is_ok_and(|answer| answer.head.status < 300),
         );
-        json.iter_mut().for_each(|json| json.add(page));
+        json.iter_mut().for_each(|json| json.add(&cache, page));
     })?;
     cache.close();
 
@@ -69,7 +69,8 @@ impl OutputFiles {
     pub(super) fn write(&self, json: &str, text: &str) -> anyhow::Result<()> {
         for (path, content) in [(&self.json, json), (&self.text, text)] {
             let Some(path) = path else { continue };
-            fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))?;
+            terminal::write_private(path, content.as_bytes())
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
     }
@@ -82,7 +83,7 @@ fn output_path(path: Option<&str>, start: Option<&Url>) -> Result<Option<PathBuf
     let opened = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| File::options().create(true).append(true).open(&path));
+        .and_then(|()| terminal::private_file().append(true).open(&path));
     opened.map(|_| Some(path)).map_err(|error| Invalid::new("output file", text, error))
 }
 

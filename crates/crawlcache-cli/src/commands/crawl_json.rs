@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crawlcache::{Counts, Head, Outcome};
+use crawlcache::{Cache, Counts, Head, Outcome};
 use crawlcache_core::Media;
 use crawlcache_core::units::show_size;
 use crawlcache_crawl::{FailureKind, Page, Report};
@@ -28,7 +28,9 @@ fn rounded(seconds: f64) -> f64 {
 }
 
 impl JsonReport {
-    pub(super) fn add(&mut self, page: &Page) {
+    pub(super) fn add(&mut self, cache: &Cache, page: &Page) {
+        let has_secrets = cache.entries().keyer().has_secrets(&page.url);
+        let url = if has_secrets { cache.stored_url(&page.url) } else { page.url.to_string() };
         let answer = page.answer.as_ref().ok();
         let status = match &page.answer {
             Ok(answer) => answer.head.status.to_string(),
@@ -43,7 +45,7 @@ impl JsonReport {
         self.total_size += size;
         self.times.push((seconds, kind == HTML));
         let result = json!({
-            "url": page.url.as_str(), "status": status, "elapsedTime": rounded(seconds), "size": size, "type": kind,
+            "url": url, "status": status, "elapsedTime": rounded(seconds), "size": size, "type": kind,
             "cacheTypeFlags": flags, "cacheLifetime": lifetime, "extras": [],
             "cache": answer.map(|answer| answer.outcome.name()), "error": page.failure,
         });

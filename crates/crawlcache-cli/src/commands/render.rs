@@ -27,7 +27,7 @@ pub(crate) fn run(common: &Common, args: &RenderArgs, out: &mut dyn Write) -> an
     let page = &rendered.snapshot;
 
     if let Some((path, png)) = args.screenshot.as_ref().zip(page.screenshot.as_ref()) {
-        std::fs::write(path, png).with_context(|| format!("cannot write {}", path.display()))?;
+        terminal::write_private(path, png).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let html = String::from_utf8_lossy(&page.html);
     if common.wants_json() {

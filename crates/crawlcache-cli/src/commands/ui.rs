@@ -2,7 +2,7 @@ use std::io::Write;
 
 use crate::ui::{Secret, serve};
 use anyhow::Context;
-use crawlcache::{Invalid, Settings};
+use crawlcache::Invalid;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -17,7 +17,7 @@ pub(crate) fn run(common: &Common, args: &UiArgs, out: &mut dyn Write) -> anyhow
             "the page is not encrypted, so it listens on loopback only; from another machine use ssh -L";
         return Err(Invalid::new("address", &listen.to_string(), why).into());
     }
-    let cache = common.open_existing(Settings::default(), None)?;
+    let cache = common.open_to_watch()?;
     run_until_stopped(super::runtime()?, async {
         let listener =
             TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;

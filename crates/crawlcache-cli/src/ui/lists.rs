@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use crawlcache::{Cache, Error, Filter, Invalid, Key, Layer, Outcome, Search};
+use crawlcache::{Cache, Error, Filter, Invalid, Key, Layer, Location, Outcome, Search};
 use crawlcache_crawl::changes::{View, diff_entry};
 use serde_json::{Value, json};
 
@@ -22,6 +22,15 @@ struct Totals {
     ages: [u64; AGES.len()],
     has_replies: bool,
     has_snapshots: bool,
+}
+
+/// What a command needs to use this cache, from any folder.
+fn cache_flag(cache: &Cache) -> String {
+    let location = match cache.location() {
+        Location::Folder(path) => std::path::absolute(path).as_ref().unwrap_or(path).display().to_string(),
+        other => other.to_string(),
+    };
+    format!("--cache '{}'", location.replace('\'', r"'\''"))
 }
 
 pub(super) fn overview(cache: &Cache) -> Answer {
@@ -50,6 +59,7 @@ pub(super) fn overview(cache: &Cache) -> Answer {
     let outcomes = [Outcome::Hit, Outcome::Revalidated, Outcome::Stale, Outcome::Miss];
     reply::json(&json!({
         "location": cache.location().to_string(),
+        "flag": cache_flag(cache),
         "size": sites.iter().map(|(_, totals)| totals.size).sum::<u64>(),
         "stored_size": stats.stored_size,
         "requests": outcomes.map(|outcome| counts.get(outcome.name())),

@@ -245,3 +245,33 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
     assert_eq!((&crawls[0]["requests"], &crawls[1]["requests"]), (&103.into(), &0.into()));
     assert!(!user.cache().exists());
 }
+
+#[test]
+fn a_report_holds_no_secret_and_credentials_can_come_from_the_environment() {
+    let (user, site) =
+        (User::new(), Origin::of_pages(&[("/?api_key=hunter2x", "<a href='/a?b=1&a=2'>a</a>")]));
+    let mut command = user.command(env!("CARGO_BIN_EXE_crawlcache"));
+    command.env("CRAWLCACHE_HTTP_AUTH", "ann:secret").args(["crawl", &site.url("/?api_key=hunter2x")]);
+    let ran = Ran::from(command.args(["--output=json", "--output-json-file=r.json"]).output().unwrap());
+    let report = user.0.path().join("r.json");
+    let shown = [&*ran.out, &ran.err, &std::fs::read_to_string(&report).unwrap()].concat();
+    assert!(!shown.contains("hunter2x"), "{shown}");
+    ran.says("/?api_key=REDACTED").says("/a?b=1&a=2");
+    assert!(site.take_log().iter().all(|seen| seen.head.contains("authorization: basic yw5uonnly3jlda==")));
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&report.metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[test]
+fn a_ban_with_status_200_is_a_failure_and_a_redirect_to_the_same_key_is_not() {
+    let site = Origin::start(|seen, _| match &*seen.path {
+        "/" => html("<a href=/ban>a</a><a href='/p?b=2&a=1'>b</a>"),
+        "/ban" => html("Votre adresse IP a été bloquée"),
+        "/p?b=2&a=1" => reply(301, "Location: /p?a=1&b=2\r\n", ""),
+        "/p?a=1&b=2" => html("page"),
+        _ => not_found(),
+    });
+    let user = User::new();
+    assert_eq!(user.crawl(&site.url("/"), "").says("status 200 with").tally(), [0, 0, 3, 1]);
+    assert_eq!(user.crawl(&site.url("/"), "").tally(), [2, 0, 0, 1]);
+}

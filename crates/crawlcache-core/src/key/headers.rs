@@ -1,8 +1,11 @@
 //! Which request headers count, and as what.
 
+use std::borrow::Cow;
+
 use url::Url;
 
 use super::Keyer;
+use super::negotiation::rank_weights;
 use super::parts::Parts;
 use super::rules::matches_any;
 use crate::headers::is_among;
@@ -36,6 +39,7 @@ const TRANSPORT_HEADERS: &[&str] = &[
 const INCIDENTAL_HEADERS: &[&str] = &[
     "b3",
     "baggage",
+    "dnt",
     "newrelic",
     "referer",
     "request-id",
@@ -83,7 +87,8 @@ impl Keyer {
                     || name == "accept"
                     || name == "accept-language"
                     || request.defaults.get(name).is_some();
-                (counts && values.peek().is_some()).then(|| Digest::of_fields(values))
+                (counts && values.peek().is_some())
+                    .then(|| Digest::of_fields(values.map(|value| settled(name, value))))
             }
         };
         let names = reply.headers.list("vary").chain((reply.status == 206).then_some(&b"range"[..]));
@@ -108,6 +113,7 @@ impl Keyer {
         if is_absent || matches_any(&self.rules.ignore_headers, name) {
             return;
         }
+        let value = &*settled(name, value);
         let part = format!("header {name}");
         if name == "user-agent" {
             device_class(value).into_iter().for_each(|class| parts.add("device".into(), class));
@@ -126,6 +132,14 @@ impl Keyer {
         } else {
             parts.add_digest(part, Digest::of(value));
         }
+    }
+}
+
+fn settled<'a>(name: &str, value: &'a [u8]) -> Cow<'a, [u8]> {
+    if matches!(name, "accept" | "accept-charset" | "accept-language") {
+        rank_weights(value)
+    } else {
+        value.into()
     }
 }
 

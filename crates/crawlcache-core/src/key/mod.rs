@@ -1,12 +1,14 @@
 //! The key: everything about a request that can change its reply, and nothing else.
 
 mod headers;
+mod negotiation;
 mod parts;
 mod rules;
 
 use url::Url;
 
 pub use self::headers::is_public_header;
+pub use self::negotiation::browser_defaults;
 use self::parts::Parts;
 pub use self::rules::KeyRules;
 use self::rules::matches_any;
@@ -42,14 +44,17 @@ impl Keyer {
 
     /// The URL as it is stored and shown: normalised, with secrets masked.
     pub fn stored_url(&self, url: &Url) -> String {
-        normalise(url, &self.rules, self.standard.is_none()).text
+        let normal = normalise(url, &self.rules, self.standard.is_none()).text;
+        secrets::mask_embedded(&normal, &self.rules).map_or(normal, |(masked, _)| masked)
     }
 
     /// Whether the URL holds a password or a token, and so must not be written down as it is.
     pub fn has_secrets(&self, url: &Url) -> bool {
+        let normal = normalise(url, &self.rules, false);
         !url.username().is_empty()
             || url.password().is_some()
-            || !normalise(url, &self.rules, false).secrets.is_empty()
+            || !normal.secrets.is_empty()
+            || secrets::mask_embedded(&normal.text, &self.rules).is_some()
     }
 
     /// Where the reply to `request` belongs, with each cookie counting by value.
@@ -89,7 +94,24 @@ impl Keyer {
                 .push(KeyPart { name: "fingerprint".into(), value: format!("#{}", Digest::of(fingerprint)) });
             address.key = Address::new("", String::new(), address.parts.clone()).key;
         }
+        self.hide_embedded_secrets(request, &mut address);
         address
+    }
+
+    /// The key has digested these with the URL, as it should a token. A password must not be left to so quick a hash.
+    fn hide_embedded_secrets(&self, request: &Request, address: &mut Address) {
+        let Some((masked, found)) = secrets::mask_embedded(&address.url, &self.rules) else { return };
+        let mut digest = Digest::of(std::mem::replace(&mut address.url, masked).as_bytes());
+        let has_password = found.iter().any(|secret| secret.is_password);
+        if has_password {
+            digest = self.slow_hash.digest(request.url.host_str().unwrap_or_default(), &digest.0);
+        }
+        found.iter().for_each(|secret| address.echoes.add(&secret.place, secret.value.as_bytes()));
+        address.parts.push(KeyPart { name: "secrets in the URL".into(), value: format!("#{digest}") });
+        address.private = true;
+        if has_password {
+            address.key = Address::new(&address.method, address.url.clone(), address.parts.clone()).key;
+        }
     }
 
     /// The request's cookies, each counting by value.

@@ -9,7 +9,8 @@ pub struct KeyRules {
     pub ignore_headers: Vec<String>,
     /// Cookies that do not change the page.
     pub ignore_cookies: Vec<String>,
-    /// Query parameters to keep off the disk, besides those that look like tokens.
+    /// Query parameters to keep off the disk, besides those that look like tokens. One that starts with `/`, such as
+    /// `/v6/`, is the start of a path whose next segment is secret.
     pub secret_parameters: Vec<String>,
     /// Names the user, for state that no request shows.
     pub identity: Option<String>,

@@ -274,3 +274,84 @@ fn only_a_partition_of_the_users_stands_for_the_proxy() {
     assert_all_differ(ways().map(|request| with(None, Some("tablet"), request)));
     assert_all_same([with(Some("pool, tablet"), None, page()), with(Some("pool"), Some("tablet"), page())]);
 }
+
+#[test]
+fn a_secret_inside_a_url_is_masked_and_its_key_stays() {
+    let keyer = Keyer::new(KeyRules { secret_parameters: vec!["/v6/".into()], ..KeyRules::default() });
+    for place in [
+        "/in?next=%2Fa%3Fapi_key%3DK%26b%3D1",
+        "/?url=https%3A%2F%2Fa.test%2F%3Fu%3Dhttps%253A%252F%252Fb.test%252F%253Ftoken%253DK",
+        "/?url=https%253A%252F%252Fb.test%252F%253Ftoken%253DK",
+        "/?url=https://a.test/?token=K",
+        "/?variables=%7B%22auth%22%3A%7B%22apiKey%22%3A%22K%22%7D%7D",
+        "/?consumer_key=K",
+        "/?serviceKey=K%2B%3D%3D",
+        "/?x=sk_live_K",
+        "/bot123:K/getMe",
+        "/api/token/K/items",
+        "/api/webhooks/1/KK",
+        "/v6/K/latest",
+    ] {
+        let with = |secret| {
+            let place = place.replace("Key", "\n").replace('K', secret).replace('\n', "Key");
+            get(&format!("https://example.com{place}"))
+        };
+        let request = with("hunter2aB3dE5fG7hI9");
+        let address = keyer.address(&request);
+        assert!(address.private && !written_down(&address).contains("hunter2"), "{address:?}");
+        assert!(keyer.has_secrets(&request.url) && keyer.stored_url(&request.url) == address.url);
+        assert_eq!(address.key, Address::new("GET", request.url.to_string(), Vec::new()).key, "{place}");
+        assert_ne!(address.key, keyer.address(&with("hunter2zB3dE5fG7hI9")).key);
+    }
+}
+
+#[test]
+fn a_password_inside_a_url_gets_the_slow_hash() {
+    for inner in ["https%3A%2F%2Fann%3Ahunter2%40a.test%2F", "%2Fin%3Fpassword%3Dhunter2"] {
+        let url = format!("https://example.com/?url={inner}");
+        let address = Keyer::default().address(&get(&url));
+        assert!(!written_down(&address).contains("hunter2"), "{address:?}");
+        assert_ne!(address.key, Address::new("GET", url.clone(), Vec::new()).key);
+        assert_ne!(address.key, key(get(&url.replace("hunter2", "hunter3"))));
+    }
+}
+
+#[test]
+fn ids_and_slugs_are_not_taken_for_secrets() {
+    for place in [
+        "/?next=%2Fa%3Fpage%3D2&productKey=A1B2C3D4E5F6G7H8&sortKey=Price_DESC&turkey=istanbul",
+        "/token/0x1f9840a85d5af5bf1d1762f925bdaddc4201f984",
+        "/secret/the-10-best-kept-secrets-of-rome",
+        "/wiki/Category:Robots_of_the_1980s/550e8400-e29b-41d4-a716-446655440000",
+    ] {
+        let url = format!("https://example.com{place}");
+        assert_eq!(Keyer::default().address(&get(&url)).url, url);
+    }
+}
+
+#[test]
+fn an_echo_is_hidden_and_restored_in_any_spelling() {
+    let echoes = Keyer::default().address(&get("https://example.com/?api_key=hunter2%2Bx%2Fy%3D")).echoes;
+    let spellings =
+        ["hunter2%2Bx%2Fy%3D", "hunter2+x/y=", "hunter2%252Bx%252Fy%253D", "hunter2%2bx/y%25253d"];
+    let sent = Headers::from_iter(spellings.map(|it| ("Location", format!("/in?a={it}&b={it}"))));
+    let mut headers = sent.clone();
+    echoes.hide(&mut headers);
+    assert!(!format!("{headers:?}").contains("hunter2"), "{headers:?}");
+    echoes.restore(&mut headers);
+    assert_eq!(headers, sent);
+}
+
+#[test]
+fn weights_count_by_their_order_and_dnt_not_at_all() {
+    let language = |value| page().header("Accept-Language", value);
+    assert_all_same(["de,en;q=0.9,fr;q=0.8", "de,en;q=0.5,fr;q=0.25"].map(language));
+    assert_all_differ(
+        ["de,en;q=0.5,fr;q=0.3", "de,en;q=0.3,fr;q=0.5", "de,en;q=0.5,fr;q=0", "de,en,fr"].map(language),
+    );
+    assert_all_same([page(), page().header("DNT", "1"), page().header("DNT", "0")]);
+    let varying = Head::new(200, Headers::from_iter([("Vary", "DNT, Accept-Language")]));
+    let variance = |request| Keyer::default().variance(&request, &varying);
+    assert_ne!(variance(page()), variance(page().header("DNT", "1")));
+    assert_eq!(variance(language("de,en;q=0.9")), variance(language("de,en;q=0.5")));
+}

@@ -6,3 +6,4 @@ mod key;
 mod properties;
 mod record;
 mod settings;
+mod soft_error;

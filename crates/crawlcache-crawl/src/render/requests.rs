@@ -42,16 +42,7 @@ fn is_scripted(resource_type: &str) -> bool {
 /// Marks the headers that a browser sends unasked, so that it shares entries
 /// with other clients.
 pub fn note_browser_defaults(request: &mut Request, resource_type: &str) {
-    let headers = &request.headers;
-    let accept =
-        headers.text("accept").filter(|types| types.contains("*/*;q=") && !is_scripted(resource_type));
-    let language = headers.text("accept-language").filter(|it| matches!(*it, "en-US" | "en-US,en;q=0.9"));
-    // A module is asked for with an `Origin` even on the page's own site.
-    let is_file = request.method == "GET" && !is_scripted(resource_type);
-    let origin =
-        headers.text("origin").filter(|it| is_file && *it == request.url.origin().ascii_serialization());
-    let own = [("Accept", accept), ("Accept-Language", language), ("Origin", origin)];
-    request.defaults = own.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    request.defaults = crawlcache_core::browser_defaults(request, is_scripted(resource_type));
     request.control.is_scripted = !resource_type.eq_ignore_ascii_case("document");
 }
 

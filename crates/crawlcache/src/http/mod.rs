@@ -3,6 +3,7 @@
 mod fetch;
 mod find;
 mod lookup;
+mod screening;
 mod senders;
 mod sessions;
 mod trail;

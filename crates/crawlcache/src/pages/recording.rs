@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache_core::snapshot::{Dependency, Purpose};
+use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{Digest, Head, Key, Media, Request, Ttl, challenge_vendor, cookies, is_public_header};
 use url::Url;
 
@@ -168,6 +169,12 @@ impl Recording {
             self.failed(&sent, &format!("a bot challenge (vendor: {vendor})"));
         } else if !is_answer {
             self.failed(&sent, &format!("status {}", head.status));
+        } else if self.cache.settings().policy.looks_for_errors()
+            && purpose == Purpose::Data
+            && !sent.is_about_visitor
+            && let Some(sign) = soft_error(head, reply.body)
+        {
+            self.failed(&sent, &format!("status 200 with {sign}"));
         }
         let Sent { mut dependency, stored_url, is_repeatable, marks, .. } = sent;
         dependency.fingerprint = reply.fingerprint();

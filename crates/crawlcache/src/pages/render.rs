@@ -138,7 +138,8 @@ impl Render {
         let mut page = Reply::new(head.clone(), "");
         page.head.headers.set("Content-Type", "text/html");
         page.body = Body::Decoded { bytes: snapshot.html.clone(), wire_size: 0 };
-        policy.admit(&self.page.request, &self.address, &mut page)?;
+        let html = policy.admit(&self.page.request, &self.address, &mut page)?;
+        engine.ask_user(&self.address, &page.head, &html)?;
         if body.len() as u64 > policy.max_body {
             return Err(Refusal::TooLarge);
         }

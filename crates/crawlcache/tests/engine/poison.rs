@@ -1,5 +1,8 @@
 //! Bad replies stay out, and never replace good ones.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use crawlcache::Outcome::{Bypass, Hit, Miss};
 use crawlcache::{Control, Mode, Refusal, Reply, Request};
 
@@ -116,4 +119,77 @@ fn a_body_over_the_limit_passes_unstored() {
     let cache = world.open_with(|settings| settings.policy.max_body = 4);
     assert_eq!(ask(&cache, &get("/"), html("12345")).refusal, Some(Refusal::TooLarge));
     assert_eq!(ask(&cache, &get("/"), html("1234")).refusal, None);
+}
+
+#[test]
+fn a_smaller_reply_is_confirmed_by_time_or_a_refresh_but_not_by_a_retry() {
+    let with = |control| Request { control, ..get("/") };
+    let (retry, refresh) = (
+        with(Control { retry: true, ..Control::default() }),
+        with(Control { refresh: true, ..Control::default() }),
+    );
+    for (wait, confirming) in [(HOUR, get("/")), (Duration::ZERO, refresh)] {
+        let world = World::new();
+        let cache = world.open();
+        ask(&cache, &get("/"), html(templated(1)));
+        world.pass(25 * HOUR);
+        for request in [&get("/"), &get("/"), &retry] {
+            assert_eq!(ask(&cache, request, html("gone")).refusal, Some(Refusal::Shrunk));
+        }
+        world.pass(wait);
+        assert_eq!(ask(&cache, &confirming, html("gone")).refusal, None);
+        assert_eq!(cached(&cache, &get("/")).unwrap(), b"gone");
+    }
+}
+
+#[test]
+fn a_page_that_the_origin_confirms_forgets_its_doubt() {
+    let world = World::new();
+    let cache = world.open();
+    let tagged = |status, body| reply(status, &[("ETag", "\"1\"")], body);
+    ask(&cache, &get("/"), tagged(200, templated(1)));
+    for (answer, refusal) in [(html("no"), true), (tagged(304, String::new()), false), (html("no"), true)] {
+        world.pass(25 * HOUR);
+        assert_eq!(ask(&cache, &get("/"), answer).refusal, refusal.then_some(Refusal::Shrunk));
+    }
+}
+
+#[test]
+fn a_ban_that_is_taken_back_leaves_what_it_replaced() {
+    for flushes in [false, true] {
+        let world = World::new();
+        let cache = world.open();
+        ask(&cache, &get("/0"), html("a small page"));
+        world.pass(25 * HOUR);
+        for number in 0..5 {
+            if flushes {
+                cache.flush();
+            }
+            ask(&cache, &get(&format!("/{number}")), html("Kérjük, próbálja újra később"));
+        }
+        cache.flush();
+        let offline = world.open_in(Mode::Offline);
+        let stored = ["/0", "/1", "/4"].map(|path| cached(&offline, &get(path)));
+        assert_eq!(stored, [Some(b"a small page".to_vec()), None, None]);
+    }
+}
+
+#[test]
+fn a_session_may_get_one_message_for_many_urls() {
+    let world = World::new();
+    let cache = world.open();
+    for number in 0..20 {
+        let request = get(&format!("/inside/{number}")).header("Cookie", "store=none");
+        assert_eq!(ask(&cache, &request, html("<p>start at the home page")).refusal, None);
+    }
+}
+
+#[test]
+fn store_if_turns_a_reply_down() {
+    let world = World::new();
+    let cache =
+        world.open_with(|settings| settings.store_if = Some(Arc::new(|entry| entry.body.ends_with(b"."))));
+    assert_eq!(ask(&cache, &get("/"), html("half")).refusal, Some(Refusal::StoreIf));
+    assert_eq!(ask(&cache, &get("/"), html("whole.")).refusal, None);
+    assert_eq!(cache.counts().get("refused/store-if"), 1);
 }

@@ -57,7 +57,7 @@ export async function overview({ reload }) {
       ),
       bar(OUTCOMES, requests),
     ),
-    h("section.card.stack", sites.length === 0 ? empty("Nothing is stored yet", "Try ", h("code", "crawlcache crawl https://example.com/")) : [
+    h("section.card.stack", sites.length === 0 ? empty("Nothing is stored yet", "Try ", h("code", `crawlcache crawl https://example.com/ ${stats.flag}`)) : [
       h("div.row", h("h2.grow", "Size and age by site"), legend(stats.ages)),
       h("div.scroll", h("table.sites", h("thead", header), h("tbody", sites.map((site) => siteRow(site, stats, reload))))),
       stats.site_count > sites.length && h("p.quiet", `The ${sites.length} largest of ${count(stats.site_count)}. Search to find the others.`),

@@ -51,6 +51,9 @@ function card(stored, index, reload) {
 
 export async function selectors({ values, reload }) {
   const sets = await api("selectors", { site: values.site });
-  if (!sets.length) return empty("No selectors yet", "Try ", h("code", "crawlcache extract URL --schema FILE --examples FILE"));
+  if (!sets.length) {
+    const { flag } = await api("overview");
+    return empty("No selectors yet", "Try ", h("code", `crawlcache extract URL --schema FILE --examples FILE ${flag}`));
+  }
   return h("div.sheet", sets.map((stored, index) => card(stored, index, reload)));
 }

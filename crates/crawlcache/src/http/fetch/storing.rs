@@ -61,6 +61,9 @@ impl Fetch {
             reply.elapsed = self.elapsed();
         }
         let earlier = self.found.stored.take();
+        if let Err(refusal) = engine.screen_reply(&self.request, &address, &mut reply, earlier.as_ref()) {
+            return Verdict(Err(refusal));
+        }
         let exchange = engine.exchange(&self.request, &self.found.asker);
         note_exchange(exchange, changes_state, earlier.as_ref().map(|entry| &entry.record), &mut reply.notes);
         earlier.iter().for_each(|entry| carry_snapshots(&entry.record, &mut reply.notes));
