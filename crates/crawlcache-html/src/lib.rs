@@ -19,11 +19,11 @@ mod links;
 mod text;
 
 pub use dom::{
-    Base, Css, Document, Fact, Limits, Lines, Node, Tag, XPath, dom_skeleton_hash, mask, quoted,
-    split_outside_brackets, tidy, unmasked,
+    Base, Css, Document, Fact, Limits, Lines, Node, Tag, XPath, dom_skeleton_hash, mask, protected_email,
+    quoted, split_outside_brackets, tidy, unmasked,
 };
 pub use links::{LinkKind, Links};
-pub use text::{decode_text, encode_text};
+pub use text::{decode_plain_text, decode_text, encode_text};
 
 /// Why a page or a selector cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

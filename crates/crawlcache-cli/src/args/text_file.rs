@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crawlcache::Invalid;
 
-/// The file's text, in UTF-8 unless a byte order mark says otherwise.
+/// The file's text, in whichever encoding an editor or a spreadsheet saved it.
 pub(crate) fn read_text(path: &Path, kind: &'static str) -> Result<String, Invalid> {
     let bytes =
         std::fs::read(path).map_err(|error| Invalid::new(kind, &path.display().to_string(), error))?;
-    Ok(crawlcache_html::decode_text(&bytes, Some("utf-8")).replace("\r\n", "\n"))
+    Ok(crawlcache_html::decode_plain_text(&bytes).replace("\r\n", "\n"))
 }
 
 /// The lines that say something, trimmed and with their numbers. `#` starts a comment at the start

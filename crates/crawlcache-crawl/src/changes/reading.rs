@@ -111,8 +111,8 @@ impl View {
                     let mut normalise = |data: &str| json::normalise(data, Origin::Page, &mut names);
                     // Sites leave line ends in their strings, which JSON forbids.
                     let normal =
-                        normalise(data).or_else(|| normalise(&data.replace(['\n', '\r', '\t'], " ")));
-                    whole.extend(["\ndata: ", normal.as_deref().unwrap_or(data).trim_end()]);
+                        normalise(&data).or_else(|| normalise(&data.replace(['\n', '\r', '\t'], " ")));
+                    whole.extend(["\ndata: ", normal.as_deref().unwrap_or(&data).trim_end()]);
                 }
             }
         }

@@ -44,7 +44,7 @@ impl Page<'_> {
         let scripts = self
             .document()
             .tagged(Tag::SCRIPT, root.ids())
-            .filter(|it| it.json().is_some() && self.fact(*it).is_none());
+            .filter(|it| it.has_json() && self.fact(*it).is_none());
         scripts.for_each(|script| add_lists(self.json(script), "", &mut lists));
         // The longest list is most likely what the page is for, and its other data may be a user's own.
         let longest =

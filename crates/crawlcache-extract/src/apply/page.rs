@@ -57,14 +57,18 @@ impl<'a> Page<'a> {
         self.base.get_or_init(|| Base::of(&self.document, self.url)).resolve(link).map(String::from)
     }
 
-    /// The JSON in an element, or null.
+    /// The JSON that an element holds, or else that in its code or attributes.
     pub(crate) fn json(&self, node: Node<'_>) -> &Value {
         let scripts = self.scripts.get_or_init(|| vec![OnceCell::new(); self.document.root().ids().len()]);
         scripts[node.id as usize].get_or_init(|| {
-            let text = node.json().map_or_else(|| node.content(), Into::into);
+            let text = node.json().unwrap_or_else(|| node.content());
             // Sites leave line ends in their strings, which JSON forbids.
             let mended = |_| serde_json::from_str(&text.replace(['\n', '\r', '\t'], " "));
-            serde_json::from_str(&text).or_else(mended).unwrap_or_default()
+            let whole = serde_json::from_str::<Value>(&text)
+                .or_else(mended)
+                .ok()
+                .filter(|it| it.is_object() || it.is_array() || node.has_json());
+            whole.unwrap_or_else(|| node.named_json().into()).into()
         })
     }
 }

@@ -148,7 +148,7 @@ impl Query {
                     }
                     Read::Attribute(name) => {
                         let read = |node: Node<'p>| {
-                            let value = tidy(&node.attribute(name)?);
+                            let value = tidy(&node.attribute_in_full(name)?);
                             let is_link = is_link_attribute(name) && !value.is_empty();
                             Some(plain(node, if is_link { scope.page.absolute(&value)? } else { value }))
                         };

@@ -2,20 +2,27 @@
 
 use std::ops::Range;
 
-use crawlcache_html::{Node, quoted};
+use crawlcache_html::{Node, Tag, quoted};
 use serde_json::Value;
 
 use super::Example;
 use super::example::Wanted;
-use super::names::{Subject, has_long_number};
-use super::page_texts::{Via, add_json};
+use super::names::{Subject, has_long_number, identifier, tag_name};
+use super::page_texts::{Via, add_json, data_attribute};
 use super::paths::{Family, Path};
 use crate::apply::Selector;
 
 const SPOTS_TRIED: usize = 20;
 
-/// CSS for the scripts of the same kind as this one.
+/// CSS for the scripts of the same kind as this one, or for the elements with the same attribute of JSON.
 pub(super) fn script_path(script: Node<'_>) -> Path {
+    if let Some(name) = data_attribute(script).filter(|_| script.tag() != Tag::SCRIPT) {
+        return Path {
+            text: format!("{}[{}]", tag_name(script), identifier(&name)),
+            cost: 12,
+            family: Family::Named,
+        };
+    }
     let kind = script.attribute("type").map_or(String::new(), |kind| format!("[type={}]", quoted(&kind)));
     Path { text: format!("script{kind}"), cost: 12, family: Family::Named }
 }

@@ -149,7 +149,7 @@ pub(super) fn tag_name(element: Node<'_>) -> String {
     identifier(&element.name())
 }
 
-fn identifier(text: &str) -> String {
+pub(super) fn identifier(text: &str) -> String {
     let mut escaped = String::new();
     let _ = cssparser::serialize_identifier(text, &mut escaped);
     escaped

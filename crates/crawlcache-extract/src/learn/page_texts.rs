@@ -48,7 +48,7 @@ impl<'p> PageTexts<'p> {
         for node in page.document().nodes(page.document().root().ids()).skip(1) {
             let mut add =
                 |via, text: String| all.extend((!text.is_empty()).then_some(PageText { node, via, text }));
-            if node.json().is_some() {
+            if may_have_data(node) {
                 add_json(page.json(node), "", &mut |path, text| add(Via::Json(path), text));
             }
             let owner = node.parent().filter(|_| node.is_text()).unwrap_or(node);
@@ -63,10 +63,9 @@ impl<'p> PageTexts<'p> {
             }
             let is_plain =
                 |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-            for (name, value) in
-                node.attributes().filter(|(name, _)| is_plain(name) && !name.starts_with("on"))
-            {
-                let text = Some(tidy(&value)).filter(|text| !text.is_empty());
+            for (name, _) in node.attributes().filter(|(name, _)| is_plain(name) && !name.starts_with("on")) {
+                let text =
+                    node.attribute_in_full(&name).map(|value| tidy(&value)).filter(|text| !text.is_empty());
                 let text =
                     text.and_then(
                         |text| if is_link_attribute(&name) { page.absolute(&text) } else { Some(text) },
@@ -141,6 +140,16 @@ impl<'p> PageTexts<'p> {
         let short = self.all.iter().filter(|page_text| page_text.text.len() <= MOST_SURPLUS).take(20_000);
         short.max_by_key(|page_text| likeness(page_text)).map(|page_text| &*page_text.text)
     }
+}
+
+pub(crate) fn may_have_data(node: Node<'_>) -> bool {
+    node.tag() == Tag::SCRIPT || data_attribute(node).is_some()
+}
+
+/// The name of an attribute that looks like JSON.
+pub(super) fn data_attribute(node: Node<'_>) -> Option<String> {
+    let is_json = |value: &str| value.starts_with("{\"") || value.starts_with("[{\"");
+    node.attributes().find(|(_, value)| is_json(value)).map(|(name, _)| name.into())
 }
 
 /// Calls `add` with the path and text of each value.

@@ -28,6 +28,7 @@ impl Base {
 
     /// Where a link leads.
     pub fn resolve(&self, link: &str) -> Option<Url> {
+        let link = &*super::protected_email(link).map_or(link.into(), std::borrow::Cow::Owned);
         Url::options().base_url(self.0.as_ref()).parse(link).ok()
     }
 }

@@ -1,20 +1,39 @@
-//! Tokens to a tree, mending bad markup as lxml does.
+//! Tokens to a tree, mending bad markup as lxml does, and leaving out end tags as browsers allow.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::columns::Columns;
-use super::tags::{FRAME, IN_HEAD, LXML_ROWS, NEWLY_VOID, NO_MARKUP, TRAITS, Traits, VERBATIM, VOID};
+use super::tags::{
+    FRAME, HEADING, IN_HEAD, LXML_ROWS, NEWLY_VOID, NO_MARKUP, SCOPE, SECTION, SPECIAL, TRAITS, Traits,
+    VERBATIM, VOID,
+};
 use super::tokens::{Span, Token, Tokens};
 use super::{Data, Document, Limits, Tag};
 use crate::Error;
+
+const A: Tag = Tag::of("a");
+const P: Tag = Tag::of("p");
+const DIV: Tag = Tag::of("div");
+const ADDRESS: Tag = Tag::of("address");
+const BUTTON: Tag = Tag::of("button");
+const LI: Tag = Tag::of("li");
+const DD: Tag = Tag::of("dd");
+const DT: Tag = Tag::of("dt");
+const TABLE: Tag = Tag::of("table");
+const THEAD: Tag = Tag::of("thead");
+const TFOOT: Tag = Tag::of("tfoot");
+const TR: Tag = Tag::of("tr");
+const TD: Tag = Tag::of("td");
+const TH: Tag = Tag::of("th");
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dialect {
     /// To the letter.
     Lxml,
-    /// Also knows the newer elements, and keeps what follows `</body>` in the body.
+    /// Also knows the newer elements, ends elements where a browser does, adds `<tbody>`, and keeps
+    /// what follows `</body>` in the body.
     Current,
 }
 
@@ -23,6 +42,8 @@ struct Open {
     tag: Tag,
     traits: Traits,
     last_element: u32,
+    /// It is a paragraph or is inside one, which spares most tags a search.
+    in_paragraph: bool,
 }
 
 struct Builder {
@@ -75,7 +96,7 @@ impl Builder {
         let (tag, span) = (Tag::EMPTY, Span::default());
         let mut nodes = Vec::with_capacity(size / 40);
         nodes.push(Data { tag, span, attributes: 0..0, parent: 0, previous: 0, end: 1, flags: 0 });
-        let open = vec![Open { id: 0, tag, traits: Traits::default(), last_element: 0 }];
+        let open = vec![Open { id: 0, tag, traits: Traits::default(), last_element: 0, in_paragraph: false }];
         let is_lxml = dialect == Dialect::Lxml;
         Self { is_lxml, traits: &TRAITS, nodes, open, had_head: false, had_body: false, strays: 0 }
     }
@@ -102,7 +123,8 @@ impl Builder {
     fn open(&mut self, tag: Tag, traits: Traits, name: Span, attributes: Range<u32>) {
         let id = self.add(tag, name, attributes, traits.flags);
         self.current().last_element = id;
-        self.open.push(Open { id, tag, traits, last_element: 0 });
+        let in_paragraph = tag == P || (self.current().in_paragraph && traits.categories & SCOPE == 0);
+        self.open.push(Open { id, tag, traits, last_element: 0, in_paragraph });
         self.had_head |= tag == Tag::HEAD || tag == Tag::BODY;
         self.had_body |= tag == Tag::BODY;
     }
@@ -110,6 +132,38 @@ impl Builder {
     fn close(&mut self) {
         if let Some(open) = self.open.pop() {
             self.nodes[open.id as usize].end = self.nodes.len() as u32;
+        }
+    }
+
+    /// Closes the innermost element that `is_it`, with all inside it, unless one that `shields` it is open.
+    fn close_through(&mut self, is_it: impl Fn(&Open) -> bool, shields: impl Fn(&Open) -> bool) {
+        let reached = self.open.iter().rposition(|open| is_it(open) || shields(open));
+        if let Some(level) = reached.filter(|level| is_it(&self.open[*level])) {
+            (level..self.open.len()).for_each(|_| self.close());
+        }
+    }
+
+    /// Ends what the standard says that this start tag ends, however much is open inside that.
+    fn imply_ends(&mut self, tag: Tag, categories: u8) {
+        let is_special = |open: &Open| open.traits.categories & SPECIAL != 0;
+        let holds_items = |open: &Open| is_special(open) && !matches!(open.tag, DIV | P | ADDRESS);
+        let is_table = |open: &Open| matches!(open.tag, TABLE | Tag::TEMPLATE);
+        match tag {
+            LI => self.close_through(|open| open.tag == LI, holds_items),
+            DD | DT => self.close_through(|open| matches!(open.tag, DD | DT), holds_items),
+            A | BUTTON => self.close_through(|open| open.tag == tag, is_special),
+            TD | TH => self.close_through(|open| matches!(open.tag, TD | TH), is_table),
+            TR => self.close_through(|open| open.tag == TR, is_table),
+            THEAD | Tag::TBODY | TFOOT => {
+                self.close_through(|open| matches!(open.tag, THEAD | Tag::TBODY | TFOOT), is_table);
+            }
+            _ => {}
+        }
+        if categories & SECTION != 0 && self.current().in_paragraph {
+            self.close_through(|open| open.tag == P, |_| false);
+        }
+        if categories & self.current().traits.categories & HEADING != 0 {
+            self.close();
         }
     }
 
@@ -147,8 +201,14 @@ impl Builder {
     fn start(&mut self, tag: Tag, name: Span, attributes: Range<u32>) -> Option<u8> {
         let traits = self.traits_of(tag);
         let ends_rows = if self.is_lxml { traits.ends_rows & LXML_ROWS } else { traits.ends_rows };
+        if !self.is_lxml {
+            self.imply_ends(tag, traits.categories);
+        }
         while self.current().traits.rows & ends_rows != 0 {
             self.close();
+        }
+        if tag == TR && !self.is_lxml && self.current().tag == TABLE {
+            self.open(Tag::TBODY, self.traits_of(Tag::TBODY), Span::default(), 0..0);
         }
         self.imply_parents(tag, traits.flags);
         let is_stray = match tag {
@@ -175,10 +235,15 @@ impl Builder {
         if self.current().tag == tag {
             return self.close();
         }
-        let rank = self.traits_of(tag).rank;
-        let reached = self.open.iter().rposition(|open| open.tag == tag || open.traits.rank > rank);
-        if let Some(level) = reached.filter(|level| self.open[*level].tag == tag) {
-            (level..self.open.len()).for_each(|_| self.close());
+        let Traits { rank, categories, .. } = self.traits_of(tag);
+        if categories & SECTION != 0 && !self.is_lxml {
+            let is_it = |open: &Open| open.tag == tag || categories & open.traits.categories & HEADING != 0;
+            let is_list = |open: &Open| const { [Tag::of("ul"), Tag::of("ol")] }.contains(&open.tag);
+            self.close_through(is_it, |open| {
+                open.traits.categories & SCOPE != 0 || (tag == LI && is_list(open))
+            });
+        } else {
+            self.close_through(|open| open.tag == tag, |open| open.traits.rank > rank);
         }
     }
 }

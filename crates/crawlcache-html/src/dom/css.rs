@@ -11,7 +11,7 @@ use selectors::matching::matches_selector_list;
 use selectors::parser::{Component, ParseRelative, SelectorParseErrorKind};
 use selectors::{Element, SelectorList};
 
-use super::dialect::{Html, Memory, PseudoClass};
+use super::dialect::{Html, Memory, PseudoClass, Seen};
 use super::{Node, Tag};
 use crate::Error;
 
@@ -19,6 +19,11 @@ use crate::Error;
 pub(super) fn check_size(selector: &str) -> Result<(), Error> {
     let is_small = selector.len() <= 2000 && selector.matches(['(', '[', '~']).count() <= 64;
     is_small.ok_or_else(|| Error::selector(selector, "it is over 2000 bytes or 64 brackets"))
+}
+
+/// A selector from a browser names the `<tbody>` that a browser adds, and one from lxml does not.
+pub(super) fn names_tbody(selector: &str) -> bool {
+    selector.to_ascii_lowercase().contains("tbody")
 }
 
 /// A CSS selector, or several with commas between.
@@ -32,6 +37,7 @@ pub struct Css {
     tag: Option<Tag>,
     /// The heading that every match is under, if there is one.
     heading: Option<String>,
+    skips_implied: bool,
 }
 
 impl FromStr for Css {
@@ -55,7 +61,7 @@ impl FromStr for Css {
                 _ => {}
             }
         }
-        Ok(Self { list, tag, heading })
+        Ok(Self { list, tag, heading, skips_implied: !names_tbody(text) })
     }
 }
 
@@ -91,9 +97,12 @@ impl Css {
                 NeedsSelectorFlags::No,
                 MatchingForInvalidation::No,
             );
-            context.scope_element = scope.is_element().then(|| scope.opaque());
+            let seen = |node| Seen { node, skips_implied: self.skips_implied };
+            context.scope_element = scope.is_element().then(|| seen(scope).opaque());
             context.extra_data = std::mem::take(&mut memory);
-            let found = candidates.find(|node| matches_selector_list(&self.list, *node, &mut context));
+            let found = candidates.find(|node| {
+                !seen(*node).is_skipped() && matches_selector_list(&self.list, seen(*node), &mut context)
+            });
             memory = context.extra_data;
             found
         })

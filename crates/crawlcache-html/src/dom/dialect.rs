@@ -146,27 +146,65 @@ macro_rules! never {
     };
 }
 
-impl Element for Node<'_> {
+/// An element, as one selector sees it and its neighbours.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Seen<'d> {
+    pub(super) node: Node<'d>,
+    /// The rows of a `<tbody>` that the page left out count as the table's children.
+    pub(super) skips_implied: bool,
+}
+
+impl<'d> Seen<'d> {
+    pub(super) fn is_skipped(self) -> bool {
+        self.skips_implied && self.node.is_implied()
+    }
+
+    fn at(self, node: Node<'d>) -> Self {
+        Self { node, ..self }
+    }
+
+    /// Itself or, if it is skipped, the first or last element in it.
+    fn entered(self, is_last: bool) -> Option<Self> {
+        if !self.is_skipped() {
+            return Some(self);
+        }
+        let mut inside = self.node.children().filter(|child| child.is_element());
+        if is_last { inside.last() } else { inside.next() }.map(|node| self.at(node))
+    }
+
+    fn skipped_parent(self) -> Option<Self> {
+        Some(self.at(self.node.parent()?)).filter(|parent| parent.is_skipped())
+    }
+}
+
+impl Element for Seen<'_> {
     type Impl = Html;
 
     fn opaque(&self) -> OpaqueElement {
-        OpaqueElement::new(self.data())
+        OpaqueElement::new(self.node.data())
     }
 
     fn parent_element(&self) -> Option<Self> {
-        self.parent().filter(|parent| parent.id != 0)
+        let parent = self.skipped_parent().unwrap_or(*self).node.parent();
+        parent.filter(|parent| parent.id != 0).map(|parent| self.at(parent))
     }
 
     fn prev_sibling_element(&self) -> Option<Self> {
-        self.elements_before().next()
+        match self.node.elements_before().next() {
+            Some(previous) => self.at(previous).entered(true),
+            None => self.skipped_parent()?.prev_sibling_element(),
+        }
     }
 
     fn next_sibling_element(&self) -> Option<Self> {
-        self.elements_after().next()
+        match self.node.elements_after().next() {
+            Some(next) => self.at(next).entered(false),
+            None => self.skipped_parent()?.next_sibling_element(),
+        }
     }
 
     fn first_element_child(&self) -> Option<Self> {
-        self.children().find(|child| child.is_element())
+        self.at(self.node.children().find(|child| child.is_element())?).entered(false)
     }
 
     fn is_html_element_in_html_document(&self) -> bool {
@@ -174,7 +212,7 @@ impl Element for Node<'_> {
     }
 
     fn has_local_name(&self, name: &Word) -> bool {
-        self.tag() == name.tag
+        self.node.tag() == name.tag
     }
 
     fn has_namespace(&self, namespace: &Word) -> bool {
@@ -182,7 +220,7 @@ impl Element for Node<'_> {
     }
 
     fn is_same_type(&self, other: &Self) -> bool {
-        self.tag() == other.tag()
+        self.node.tag() == other.node.tag()
     }
 
     fn attr_matches(
@@ -191,21 +229,24 @@ impl Element for Node<'_> {
         name: &Word,
         test: &AttrSelectorOperation<&Word>,
     ) -> bool {
-        self.attribute(&name.text).is_some_and(|value| test.eval_str(&value))
+        self.node.attribute(&name.text).is_some_and(|value| test.eval_str(&value))
     }
 
     fn match_non_ts_pseudo_class(&self, test: &PseudoClass, context: &mut MatchingContext<'_, Html>) -> bool {
         match test {
-            PseudoClass::Contains(text) => self.content().contains(text),
-            PseudoClass::Is(text) => self.children().any(|child| child.is_label(text)),
-            PseudoClass::Under(text) => self.document.cells_under(text).binary_search(&self.id).is_ok(),
+            PseudoClass::Contains(text) => self.node.content().contains(text),
+            PseudoClass::Is(text) => self.node.children().any(|child| child.is_label(text)),
+            PseudoClass::Under(text) => {
+                self.node.document.cells_under(text).binary_search(&self.node.id).is_ok()
+            }
             PseudoClass::AtOrAfter(list) => {
-                let key = |node: Self| (std::ptr::from_ref(list).addr(), node.id);
+                let key = |node: Self| (std::ptr::from_ref(list).addr(), node.node.id);
                 let answer = |node: Self| {
                     let known = context.extra_data.get(&key(node)).copied();
                     known.or_else(|| matches_selector_list(list, node, context).then_some(true))
                 };
-                let answer = [*self].into_iter().chain(self.elements_before()).find_map(answer) == Some(true);
+                let answer = std::iter::successors(Some(*self), Self::prev_sibling_element).find_map(answer)
+                    == Some(true);
                 context.extra_data.insert(key(*self), answer);
                 answer
             }
@@ -213,15 +254,17 @@ impl Element for Node<'_> {
     }
 
     fn has_id(&self, id: &Word, _: CaseSensitivity) -> bool {
-        self.attribute("id").is_some_and(|value| value == id.text)
+        self.node.attribute("id").is_some_and(|value| value == id.text)
     }
 
     fn has_class(&self, class: &Word, _: CaseSensitivity) -> bool {
-        self.attribute("class").is_some_and(|all| all.split_ascii_whitespace().any(|each| each == class.text))
+        self.node
+            .attribute("class")
+            .is_some_and(|all| all.split_ascii_whitespace().any(|each| each == class.text))
     }
 
     fn is_empty(&self) -> bool {
-        self.ids().len() == 1
+        self.node.ids().len() == 1
     }
 
     fn is_root(&self) -> bool {

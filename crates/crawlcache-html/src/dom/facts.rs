@@ -14,7 +14,7 @@ pub enum Fact<'d> {
     /// A name and a value, from microdata or a product's meta tag.
     Property(Cow<'d, str>, Cow<'d, str>),
     /// The data in a script. It may be malformed.
-    Json(&'d str),
+    Json(Cow<'d, str>),
 }
 
 impl Document<'_> {
@@ -43,24 +43,6 @@ impl Document<'_> {
 }
 
 impl<'d> Node<'d> {
-    /// The data of a script that is JSON, or that just keeps an application's state, as
-    /// `window.__INITIAL_STATE__ = {…}` does.
-    pub fn json(self) -> Option<&'d str> {
-        let text = (self.tag() == Tag::SCRIPT).then(|| self.children().next())??;
-        let text = text.data().span.of(self.document.source).trim();
-        if self.attribute("type").is_some_and(|kind| kind.trim().to_ascii_lowercase().ends_with("json")) {
-            return Some(text);
-        }
-        let (name, value) = text.strip_prefix("window.__")?.split_once('=')?;
-        let is_state = name
-            .trim_end()
-            .strip_suffix("__")
-            .is_some_and(|it| it.ends_with("STATE") || it.ends_with("DATA"));
-        let mut values =
-            serde_json::Deserializer::from_str(value).into_iter::<&serde_json::value::RawValue>();
-        Some(is_state.then(|| values.next())??.ok()?.get())
-    }
-
     /// A name and a value that only attributes hold.
     fn property(self) -> Option<Fact<'d>> {
         let is_of_product =

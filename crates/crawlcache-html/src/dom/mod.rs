@@ -6,6 +6,8 @@ mod build;
 mod columns;
 mod css;
 mod dialect;
+mod email;
+mod embedded;
 mod facts;
 mod inert;
 mod masks;
@@ -25,6 +27,7 @@ pub use self::base::Base;
 pub use self::css::Css;
 pub use self::css::split_outside_brackets;
 pub use self::dialect::quoted;
+pub use self::email::protected_email;
 pub use self::facts::Fact;
 pub use self::masks::{mask, unmasked};
 pub(crate) use self::start_tags::{StartTag, for_each_start_tag};
@@ -50,7 +53,8 @@ impl Default for Limits {
     }
 }
 
-/// A parsed page. The tree is the one that lxml and Scrapy see: no `<tbody>` is added.
+/// A parsed page. As in a browser, rows are in a `<tbody>`; a selector that names none does not see
+/// one that the page left out, as in lxml and Scrapy.
 pub struct Document<'a> {
     source: &'a str,
     nodes: Vec<Data>,
@@ -142,6 +146,7 @@ impl<'d> Node<'d> {
             Tag::HTML => "html".into(),
             Tag::HEAD => "head".into(),
             Tag::BODY => "body".into(),
+            Tag::TBODY => "tbody".into(),
             Tag::TEXT => "".into(),
             _ => lower_case(self.data().span.of(self.document.source)),
         }
@@ -150,6 +155,17 @@ impl<'d> Node<'d> {
     /// The value of an attribute, with character references resolved.
     pub fn attribute(self, name: &str) -> Option<Cow<'d, str>> {
         Attribute::find(self.raw_attributes(), name, self.document.source)
+    }
+
+    /// The same, as its author meant it: a quote that was not escaped ends a value early, and leaves the
+    /// rest as attributes with odd names.
+    pub fn attribute_in_full(self, name: &str) -> Option<Cow<'d, str>> {
+        Attribute::find_in_full(self.raw_attributes(), name, self.document.source)
+    }
+
+    /// Whether it is a `<tbody>` that the page left out.
+    fn is_implied(self) -> bool {
+        self.tag() == Tag::TBODY && self.data().span.bytes(self.document.source).is_empty()
     }
 
     /// The names and values of its attributes.

@@ -20,6 +20,7 @@ impl Tag {
     pub const BODY: Self = Self::of("body");
     /// `<script>`.
     pub const SCRIPT: Self = Self::of("script");
+    pub(super) const TBODY: Self = Self::of("tbody");
     pub(crate) const NOSCRIPT: Self = Self::of("noscript");
     pub(super) const TEMPLATE: Self = Self::of("template");
     pub(super) const SLOT: Self = Self::of("slot");
@@ -114,12 +115,32 @@ const NEWLY_ENDED_BY: &[(&str, &str)] = &[
     ("rp rt", "rp rt"),
 ];
 
+/// The standard's "special" elements, which the start of a list item does not reach past.
+pub(super) const SPECIAL: u8 = 1;
+/// No tag inside it ends an element outside it.
+pub(super) const SCOPE: u8 = 1 << 1;
+/// Its start ends a paragraph, and its end whatever was left open inside it.
+pub(super) const SECTION: u8 = 1 << 2;
+pub(super) const HEADING: u8 = 1 << 3;
+
+const CATEGORIES: [(u8, &str); 4] = [
+    (SPECIAL | SCOPE, "applet button caption foreignobject html marquee object table td template th"),
+    (
+        SPECIAL | SECTION,
+        "address article aside blockquote center dd details dialog dir div dl dt fieldset figcaption figure \
+         footer header hgroup li listing main menu nav ol p pre search section summary ul",
+    ),
+    (SPECIAL | SECTION | HEADING, "h1 h2 h3 h4 h5 h6"),
+    (SPECIAL, "body form noscript select tbody tfoot thead tr"),
+];
+
 /// An end tag does not reach past an open element of a higher rank.
 const RANKS: [&str; 7] = ["div", "td th", "tr", "tbody tfoot thead", "table", "body head", "html"];
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Traits {
     pub(super) flags: u8,
+    pub(super) categories: u8,
     pub(super) rank: u8,
     /// A bit for each row of the tables above that has this element on its left.
     pub(super) rows: u32,
@@ -137,6 +158,9 @@ pub(super) static TRAITS: LazyLock<FxHashMap<Tag, Traits>> = LazyLock::new(|| {
     };
     for (flag, names) in FLAGS {
         change(names, &|traits| traits.flags |= flag);
+    }
+    for (categories, names) in CATEGORIES {
+        change(names, &|traits| traits.categories = categories);
     }
     for (row, (open, starts)) in ENDED_BY.iter().chain(NEWLY_ENDED_BY).enumerate() {
         change(open, &|traits| traits.rows |= 1 << row);

@@ -20,7 +20,7 @@ impl Document<'_> {
         let (mut paths, mut waiting) = (FxHashSet::default(), vec![(self.root(), 0_u64, 0)]);
         while let Some((parent, path, depth)) = waiting.pop() {
             for child in parent.children().filter(|child| child.is_element()) {
-                if !child.is_block() {
+                if !child.is_block() || child.is_implied() {
                     waiting.push((child, path, depth));
                 } else if depth < FINGERPRINT_DEPTH && child.ids().len() > 1 {
                     let path = xxh64(&child.tag().0.to_le_bytes(), path);

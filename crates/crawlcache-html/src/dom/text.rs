@@ -73,7 +73,7 @@ impl Document<'_> {
     /// element counts as hidden by its `hidden` or `style` attribute alone.
     pub fn visible_text(&self, only: Option<&Css>, except: Option<&Css>) -> String {
         let ((parts, is_left_out), mut lines) = (self.parts(only, except), Lines::new('\n'));
-        for part in parts.into_iter().filter(|part| part.json().is_none()) {
+        for part in parts.into_iter().filter(|part| !part.has_json()) {
             part.write_caption(&mut lines);
             part.write(&mut lines, |node, lines| {
                 let is_shown = !is_left_out(node) && !node.is_hidden();
@@ -121,6 +121,11 @@ impl<'d> Node<'d> {
         let source = self.data().span.of(self.document.source);
         match self.is_text() {
             true if self.data().flags & VERBATIM != 0 => source.into(),
+            true if source.starts_with("[email")
+                && let Some(address) = self.protected_email() =>
+            {
+                address.into()
+            }
             true if memchr::memchr(b'&', source.as_bytes()).is_none() => source.into(),
             true => htmlize::unescape(source),
             false => self

@@ -36,6 +36,25 @@ impl Attribute {
         among.iter().find(is_it).map(|each| each.value(source))
     }
 
+    /// With the text up to a later quote that ends the name of an attribute, as in `title="a "b" c"`.
+    pub(super) fn find_in_full<'a>(among: &[Self], name: &str, source: &'a str) -> Option<Cow<'a, str>> {
+        let at =
+            among.iter().position(|each| each.name.bytes(source).eq_ignore_ascii_case(name.as_bytes()))?;
+        let Span(start, end) = among[at].value;
+        let quote = source.as_bytes().get(end as usize).filter(|byte| start > 0 && b"\"'".contains(byte));
+        let leftovers = among[at + 1..].iter().take_while(|each| each.value.0 == 0);
+        // A quote that is merely doubled leaves no text.
+        let last = leftovers
+            .filter(|each| {
+                quote.is_some() && each.name.bytes(source).last() == quote && each.name.1 > end + 2
+            })
+            .last();
+        Some(
+            Self { name: among[at].name, value: Span(start, last.map_or(end, |last| last.name.1 - 1)) }
+                .value(source),
+        )
+    }
+
     pub(super) fn value<'a>(&self, source: &'a str) -> Cow<'a, str> {
         let value = self.value.of(source);
         if value.as_bytes().contains(&b'&') { htmlize::unescape_attribute(value) } else { value.into() }

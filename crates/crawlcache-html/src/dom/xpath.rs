@@ -10,7 +10,10 @@ use crate::Error;
 
 /// A compiled XPath 1.0 expression.
 #[derive(Debug, Clone)]
-pub struct XPath(xpath_eval::Expr);
+pub struct XPath {
+    path: xpath_eval::Expr,
+    skips_implied: bool,
+}
 
 impl FromStr for XPath {
     type Err = Error;
@@ -20,16 +23,21 @@ impl FromStr for XPath {
         let path = xpath_eval::parse(text).map_err(|error| Error::selector(text, error))?;
         // This finds most unknown functions and wrong arguments.
         let context = Document::parse("<p>")?;
-        xpath_eval::evaluate(&path, &EvaluationContext::new(Item::from(context.root())))
+        let path = Self { path, skips_implied: !css::names_tbody(text) };
+        xpath_eval::evaluate(&path.path, &EvaluationContext::new(path.item(context.root())))
             .map_err(|error| Error::selector(text, error))?;
-        Ok(Self(path))
+        Ok(path)
     }
 }
 
 impl XPath {
+    fn item<'d>(&self, node: Node<'d>) -> Item<'d> {
+        Item { node, attribute: None, skips_implied: self.skips_implied }
+    }
+
     /// Each match with its text. An attribute or a computed value is given with its element.
     pub fn select<'d>(&self, scope: Node<'d>) -> Vec<(Node<'d>, String)> {
-        match xpath_eval::evaluate(&self.0, &EvaluationContext::new(Item::from(scope))) {
+        match xpath_eval::evaluate(&self.path, &EvaluationContext::new(self.item(scope))) {
             Ok(Value::NodeSet(items)) => {
                 let text = |item: Item<'d>| {
                     item.attribute().map_or_else(|| item.node.text(), |(_, value)| value.into())
@@ -49,15 +57,15 @@ impl XPath {
 struct Item<'d> {
     node: Node<'d>,
     attribute: Option<usize>,
-}
-
-impl<'d> From<Node<'d>> for Item<'d> {
-    fn from(node: Node<'d>) -> Self {
-        Self { node, attribute: None }
-    }
+    /// The rows of a `<tbody>` that the page left out count as the table's children.
+    skips_implied: bool,
 }
 
 impl<'d> Item<'d> {
+    fn skips(self, node: Node<'d>) -> bool {
+        self.skips_implied && node.is_implied()
+    }
+
     fn attribute(self) -> Option<(&'d str, std::borrow::Cow<'d, str>)> {
         let (attribute, source) = (&self.node.raw_attributes()[self.attribute?], self.node.document.source);
         Some((attribute.name.of(source), attribute.value(source)))
@@ -75,11 +83,17 @@ impl<'d> xpath_eval::Node<'d> for Item<'d> {
     }
 
     fn parent(self) -> Option<Self> {
-        self.attribute.map_or(self.node.parent(), |_| Some(self.node)).map(Self::from)
+        let mut holders = self.node.lineage().skip(usize::from(self.attribute.is_none()));
+        holders.find(|node| !self.skips(*node)).map(|node| Self { node, attribute: None, ..self })
     }
 
     fn children(self) -> impl Iterator<Item = Self> + 'd {
-        self.node.children().take_while(move |_| self.attribute.is_none()).map(Self::from)
+        let opened = move |child: Node<'d>| {
+            let inside = child.children().take_while(move |_| self.skips(child));
+            inside.chain((!self.skips(child)).then_some(child))
+        };
+        let children = self.node.children().take_while(move |_| self.attribute.is_none());
+        children.flat_map(opened).map(move |node| Self { node, ..self })
     }
 
     fn attributes(self) -> impl Iterator<Item = Self> + 'd {

@@ -1,4 +1,6 @@
 //! Tests of reading documents.
 
+mod embedded;
+mod encodings;
 mod links;
 mod tree;

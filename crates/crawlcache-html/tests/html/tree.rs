@@ -1,4 +1,4 @@
-use crawlcache_html::{Css, Document, Error, Limits, dom_skeleton_hash};
+use crawlcache_html::{Css, Document, Error, Limits, XPath, dom_skeleton_hash};
 use xxhash_rust::xxh64::xxh64;
 
 fn css(text: &str) -> Css {
@@ -62,6 +62,60 @@ fn markup_as_sites_write_it() {
         texts("<title>a<b>&lt;</title><main>c</main><a href='", "head > title, body > main, a"),
         ["a<b><", "c"]
     );
+}
+
+#[test]
+fn end_tags_that_are_left_out_are_where_a_browser_puts_them() {
+    let many = format!("<ul>{}</ul>", "<li><span>a".repeat(300));
+    for html in [
+        "<ul><li><span>a<li><span>b</ul>",
+        "<ul><li><div><span>a<li><p>b<ol><li><span>c<li>d</ol>e<li>f</ul>",
+        "<dl><dt><span>a<dd><span>b<dd><div>c<dt>d</dl>",
+        "<p><span>a<p><span>b<div>c</div><h2>d</h3><p>e",
+        "<table><tr><td><div>a<td><p><span>b<tr><th><span>c<tbody><tr><td>d</table><p>e",
+        "<table><thead><tr><th>a</thead><tr><td>b<table><tr><td>c</table>d<tr><td>e<tfoot><tr><td>f</table>",
+        "<section><div><span>a</section><p>b<button><span>c<button>d</button>",
+        "<div><a href=1><span>a<a href=2><span>b</a></div>",
+        &many,
+    ] {
+        let browser = dom_query::Document::from(html);
+        for selector in [
+            "li",
+            "dd",
+            "dt",
+            "p",
+            "td",
+            "th",
+            "a",
+            "h2",
+            "button",
+            "section",
+            "table > tbody > tr",
+            "tbody:nth-child(2) td",
+        ] {
+            let expected: Vec<_> = browser.select(selector).iter().map(|it| it.text().to_string()).collect();
+            let found: Vec<_> = texts(html, selector).iter().map(|text| text.replace(' ', "")).collect();
+            assert_eq!(found, expected, "{selector} in {html}");
+        }
+    }
+}
+
+#[test]
+fn rows_are_found_with_and_without_tbody() {
+    let html = "<table><caption>a</caption><tr><td>b<tr><td>c</table>";
+    for selector in [
+        "table > tr:nth-child(3)",
+        "table > tbody > tr:nth-child(2)",
+        "caption + tr + tr",
+        "caption ~ tr:last-child",
+    ] {
+        assert_eq!(texts(html, selector), ["c"], "{selector}");
+    }
+    let document = Document::parse(html).unwrap();
+    for path in ["//table/tr[2]", "/html/body/table/tbody/tr[2]/td", "//tr/../*[3]"] {
+        let found = path.parse::<XPath>().unwrap().select(document.root());
+        assert_eq!(found.iter().map(|(_, text)| text).collect::<Vec<_>>(), ["c"], "{path}");
+    }
 }
 
 #[test]
