@@ -110,8 +110,7 @@ class Door:
         in_thread: Callable[..., Awaitable[Any]],
     ) -> Hit | Fetch:
         """Takes the event loop's own ways to sleep, and to wait for a remote store."""
-        if self.is_remote:
-            close_all_when_worker_ends(os.getpid())
+        close_all_when_worker_ends(os.getpid())
         waited = None
         while True:
             step = (

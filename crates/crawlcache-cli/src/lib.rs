@@ -24,6 +24,7 @@ mod exit {
 
 /// Runs the command with these arguments, the program's name left out. Returns the exit code.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    crawlcache::commit_on_sigterm();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
     let outcome = dispatch(arguments, &mut out).and_then(|code| Ok(out.flush().map(|()| code)?));
     outcome.unwrap_or_else(|error| {

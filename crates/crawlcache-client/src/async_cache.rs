@@ -35,6 +35,15 @@ impl AsyncCache {
         if !self.cache.location().is_remote() {
             return work(&self.cache, request);
         }
+        self.apart(request, work).await
+    }
+
+    /// Does the work on another thread. This is for calls that wait for the writer.
+    pub async fn apart<T: Send + 'static>(
+        &self,
+        request: &Request,
+        work: impl FnOnce(&Cache, &Request) -> T + Send + 'static,
+    ) -> T {
         let turn = Arc::clone(&self.turns).acquire_owned().await;
         let (cache, request) = (self.cache.clone(), request.clone());
         let task = tokio::task::spawn_blocking(move || (work(&cache, &request), turn).0);

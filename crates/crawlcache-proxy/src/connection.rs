@@ -64,7 +64,7 @@ async fn requests(shared: &Arc<Shared>, wire: &mut Wire, route: &Route, mut key:
         key.extend_from_slice(&wire.unread);
         if let Some(reply) = shared.hot.get(cache, &key) {
             wire.unread.clear();
-            wire.send(&reply).await?;
+            send_all(wire, &reply).await?;
             continue;
         }
         let head = match wire.request_head().await {
@@ -104,7 +104,7 @@ async fn answer(
     key: Option<&[u8]>,
 ) -> io::Result<Option<Fault>> {
     if incoming.rejects {
-        let was_stored = shared.cache.with(&incoming.request, Cache::reject).await;
+        let was_stored = shared.cache.apart(&incoming.request, Cache::reject).await;
         shared.hot.expire_all();
         return wire.send(&rejection_bytes(incoming, was_stored)).await.map(|()| None);
     }
@@ -115,7 +115,8 @@ async fn answer(
     }
     let since = shared.hot.now();
     match shared.cache.lookup(&incoming.request).await {
-        Lookup::Hit(hit) => {
+        Lookup::Hit(mut hit) => {
+            shared.long_bodies.share(&mut hit.entry);
             if hit.reason == Reason::StaleWhileRevalidate {
                 tokio::spawn(revalidate_later(Arc::clone(shared), incoming.clone()));
             }

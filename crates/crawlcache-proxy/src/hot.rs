@@ -26,7 +26,7 @@ const LONGEST_GZIPPED: usize = 32 << 20;
 
 struct Ready {
     /// `None` while it is too long to keep, which compressing it may change.
-    bytes: Option<Bytes>,
+    bytes: Option<[Bytes; 2]>,
     /// Its body is the end of `bytes`.
     hit: Hit,
     is_gzipped: bool,
@@ -46,7 +46,7 @@ struct BySize;
 
 impl quick_cache::Weighter<Vec<u8>, Arc<Ready>> for BySize {
     fn weight(&self, request: &Vec<u8>, ready: &Arc<Ready>) -> u64 {
-        (request.len() + ready.bytes.as_ref().map_or(0, Bytes::len) + 2048) as u64
+        (request.len() + ready.bytes.as_ref().map_or(0, |[head, body]| head.len() + body.len()) + 2048) as u64
     }
 }
 
@@ -77,7 +77,7 @@ impl Hot {
         self.changes.fetch_add(1, Ordering::Release);
     }
 
-    pub(crate) fn get(&self, cache: &Cache, request: &[u8]) -> Option<Bytes> {
+    pub(crate) fn get(&self, cache: &Cache, request: &[u8]) -> Option<[Bytes; 2]> {
         let (ready, now) = (self.ready.get(request)?, self.now());
         let is_current = now.changes == ready.since.changes && now.time < ready.since.time + LIFETIME;
         let bytes = ready.bytes.as_ref().filter(|_| is_current)?;
@@ -120,13 +120,14 @@ impl Hot {
             (hit.entry.body, is_gzipped, uses) = (coding::gzip(&hit.entry.body).into(), true, 0);
         }
         let parts = hit_bytes(incoming, &hit, None, is_gzipped);
-        let bytes = match &parts {
-            [whole, rest] if rest.is_empty() => Some(whole.clone()),
-            [_, body] => (body.len() <= LONGEST_KEPT).then(|| parts.concat().into()),
-        };
+        let bytes = (parts[1].len() <= LONGEST_KEPT).then(|| parts.clone());
         let sent =
             if has_body(&incoming.request.method, &hit.entry.record.head) { hit.entry.body.len() } else { 0 };
-        hit.entry.body = bytes.as_ref().map_or_default(|bytes| bytes.slice(bytes.len() - sent..));
+        hit.entry.body = match &bytes {
+            Some([whole, rest]) if rest.is_empty() => whole.slice(whole.len() - sent..),
+            Some([_, body]) => body.clone(),
+            None => Bytes::new(),
+        };
         self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, is_gzipped, since, uses: uses.into() }));
         parts
     }

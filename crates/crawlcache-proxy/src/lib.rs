@@ -8,6 +8,7 @@ mod framing;
 pub mod fuzz;
 mod hot;
 mod incoming;
+mod long_bodies;
 mod replies;
 mod tls;
 mod upstream;
@@ -27,6 +28,7 @@ use wildmatch::WildMatch;
 
 pub use self::authority::Authority;
 use crate::hot::Hot;
+use crate::long_bodies::LongBodies;
 use crate::upstream::Upstream;
 use crate::wire::Wire;
 
@@ -73,6 +75,7 @@ struct Shared {
     authority: Authority,
     upstream: Upstream,
     hot: Hot,
+    long_bodies: LongBodies,
     budget: Budget,
     password: Option<Digest>,
     pass_through: Vec<WildMatch>,
@@ -103,6 +106,7 @@ impl Proxy {
             cache: AsyncCache::new(cache),
             authority,
             hot: Hot::new(),
+            long_bodies: LongBodies::default(),
             password: options.password.map(|password| Digest::of(password.as_bytes())),
             pass_through: options
                 .pass_through

@@ -11,7 +11,7 @@ use crate::incoming::Incoming;
 use crate::wire::{Wire, head_bytes};
 
 /// A body up to this size goes out in one write with its head.
-const LONGEST_JOINED: usize = 1 << 20;
+const LONGEST_JOINED: usize = 256 << 10;
 
 pub(crate) fn reply_bytes(head: &Head) -> Vec<u8> {
     let status = format!("HTTP/1.1 {} ", head.status);

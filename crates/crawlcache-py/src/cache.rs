@@ -31,9 +31,13 @@ impl Cache {
         }
     }
 
+    pub(crate) fn is_worker(&self) -> bool {
+        self.closer != Some(std::process::id())
+    }
+
     /// Commits at once, unless this process is sure to do so on its way out.
     pub(crate) fn flush_in_worker(&self) {
-        if self.closer != Some(std::process::id()) {
+        if self.is_worker() {
             self.inner.flush();
         }
     }

@@ -18,7 +18,8 @@ use crate::hit::{Hit, Info};
 pub(crate) struct Fetch {
     cache: Py<Cache>,
     info: Info,
-    looked_up_on: ThreadId,
+    /// The thread that looked it up, unless that runs an event loop in a worker process.
+    may_wait_on: Option<ThreadId>,
     amendments: crawlcache::Headers,
     download: Mutex<Option<Download>>,
 }
@@ -41,6 +42,11 @@ impl Download {
     }
 }
 
+fn runs_event_loop(py: Python<'_>) -> PyResult<bool> {
+    let asyncio = py.import("sys")?.getattr("modules")?.get_item("asyncio")?;
+    Ok(asyncio.call_method0("get_running_loop").is_ok())
+}
+
 impl Fetch {
     pub(crate) fn new(cache: Py<Cache>, fetch: Option<Box<crawlcache::Fetch>>) -> Self {
         let passed =
@@ -51,12 +57,13 @@ impl Fetch {
         });
         let amendments = fetch.as_ref().map_or_default(|fetch| fetch.amendments());
         let download = Mutex::new(fetch.map(Download::AwaitingHead));
-        Self { cache, info, looked_up_on: thread::current().id(), amendments, download }
+        let is_in_loop = cache.get().is_worker() && Python::attach(runs_event_loop).unwrap_or(false);
+        Self { cache, info, may_wait_on: (!is_in_loop).then(|| thread::current().id()), amendments, download }
     }
 
     /// A caller that left the lookup to another thread is an event loop, and must not wait here either.
     fn flush_in_worker(&self) {
-        if self.looked_up_on == thread::current().id() {
+        if self.may_wait_on == Some(thread::current().id()) {
             self.cache.get().flush_in_worker();
         }
     }

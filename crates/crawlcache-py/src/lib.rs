@@ -34,6 +34,7 @@ fn curl_proxy(url: &str, proxy: Option<String>, exempt: Option<String>) -> Optio
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crawlcache::commit_on_sigterm();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(curl_proxy, module)?)?;

@@ -7,6 +7,7 @@ use std::path::Path;
 use crawlcache::{Cache, Error, Filter};
 use crawlcache_core::{Entry, Head, Layer};
 
+use crate::draft::Draft;
 use crate::exported::{Exported, Writer};
 use crate::provenance::Provenance;
 use crate::report::{Report, Skip, damaged};
@@ -104,10 +105,9 @@ pub fn export_file(
     if real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crawlcache.db")) {
         return Err(failed(io::Error::other("that is the name of a cache's own file")));
     }
-    let folder = real.parent().unwrap_or(&real);
-    let mut draft = tempfile::Builder::new().prefix(".crawlcache-").tempfile_in(folder).map_err(failed)?;
-    let report = export(cache, archive, options, draft.as_file_mut())?.map_err(failed)?;
-    draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&real)?)).map_err(failed)?;
+    let mut draft = Draft::beside(&real).map_err(failed)?;
+    let report = export(cache, archive, options, &mut draft.file)?.map_err(failed)?;
+    draft.publish(&real).map_err(failed)?;
     Ok(report)
 }
 

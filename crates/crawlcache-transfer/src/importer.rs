@@ -141,6 +141,7 @@ impl<'a> Importer<'a> {
         if is_large {
             self.player.flush();
         }
+        self.player.wait_for_room();
         self.target.check()
     }
 
@@ -226,6 +227,7 @@ impl<'a> Importer<'a> {
         if capture.reply.held_size() > LARGE_BODY {
             player.flush();
         }
+        player.wait_for_room();
         if head.is_redirect() && (spider.is_some() || !matches!(capture.scope, Scope::Spider(_))) {
             self.redirects.push_back((key, capture.fetched_at, url));
         }

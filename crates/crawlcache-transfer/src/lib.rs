@@ -5,6 +5,7 @@
 
 mod capture;
 mod copy;
+mod draft;
 mod export;
 mod exported;
 mod har;

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use url::Url;
 
 use crate::engine::Engine;
-use crate::store::{self, Store};
-use crate::{Counts, Error, Location, Settings, fork};
+use crate::shared::SharedStore;
+use crate::store::Store;
+use crate::{Counts, Error, Location, Settings};
 
 /// A handle on one cache. Clones share it, across threads too; the last one saves what is queued.
+///
+/// Caches that a process opens at one location share their files, connections and writer thread. Each has
+/// its own settings, sessions and counters.
 #[derive(Clone)]
 pub struct Cache {
     pub(crate) engine: Arc<Engine>,
@@ -31,17 +35,16 @@ impl Cache {
     /// A damaged or full one is not: it misses until it can be written again.
     pub fn open(location: &Location, settings: Settings) -> Result<Self, Error> {
         settings.check()?;
-        let store = {
-            let _hold = fork::hold();
-            store::open(location, &settings)?
-        };
-        Ok(Self::over(location.clone(), store, settings))
+        Ok(Self::new(location.clone(), SharedStore::open(location, &settings)?, settings))
     }
 
     /// A cache over a store of your own. `location` names it in messages.
     pub fn over(location: Location, store: Box<dyn Store>, settings: Settings) -> Self {
-        let engine = Arc::new(Engine::new(location, store, settings));
-        fork::watch(Arc::downgrade(&engine) as _);
+        Self::new(location, SharedStore::over(store, &settings), settings)
+    }
+
+    fn new(location: Location, shared: Arc<SharedStore>, settings: Settings) -> Self {
+        let engine = Arc::new(Engine::new(location, shared, settings));
         Self { _closer: Arc::new(Closer(Arc::clone(&engine))), engine }
     }
 
@@ -67,10 +70,16 @@ impl Cache {
 
     /// Waits until everything stored so far is committed, which otherwise takes some milliseconds.
     pub fn flush(&self) {
-        self.engine.process().queue.flush();
+        self.engine.queue().flush();
     }
 
-    /// Commits, stops the writer thread and closes the files. Any later use opens them again.
+    /// Waits until few writes are queued. Storing never waits, so call this in a loop that stores without
+    /// downloading.
+    pub fn wait_for_room(&self) {
+        self.engine.queue().wait_for_room();
+    }
+
+    /// Commits, and closes the files unless another cache is using them. Any later use opens them again.
     pub fn close(&self) {
         self.engine.close();
     }

@@ -9,7 +9,7 @@ use crate::lock;
 /// Counters by name.
 ///
 /// A name is a group and a detail, such as `hit/fresh`, `miss/expired` or `refused/challenge`.
-/// The groups are the [`Outcome`](crate::Outcome)s, `stored`, `refused`, `fault` and `saved`.
+/// The groups are the [`Outcome`](crate::Outcome)s, `stored`, `refused`, `fault`, `lost` and `saved`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Counts(pub BTreeMap<String, u64>);
 

@@ -1,7 +1,7 @@
 //! The state behind a [`Cache`](crate::Cache), shared with its writer thread.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use crawlcache_core::identity::Labels;
@@ -9,9 +9,9 @@ use crawlcache_core::soft_error::Notices;
 use crawlcache_core::{Entry, Key, Keyer, Mode};
 
 use crate::counters::Counters;
-use crate::flights::Flights;
-use crate::fork::{self, PerProcess};
+use crate::fork::PerProcess;
 use crate::http::{Senders, Trail};
+use crate::shared::SharedStore;
 use crate::store::{Read, Store};
 use crate::writer::Queue;
 use crate::{Error, Location, Settings, is_due};
@@ -27,21 +27,21 @@ pub(crate) struct Engine {
     pub(crate) senders: Mutex<Senders>,
     pub(crate) labels: Mutex<Labels>,
     pub(crate) opened_at: SystemTime,
-    store: Box<dyn Store>,
+    pub(crate) shared: Arc<SharedStore>,
     process: PerProcess<Process>,
 }
 
 /// What a forked child must not share with its parent.
 #[derive(Default)]
 pub(crate) struct Process {
-    pub(crate) queue: Queue,
-    pub(crate) flights: Flights,
+    /// The writer thread knows of it.
+    pub(crate) is_member: AtomicBool,
     pub(crate) counters: Counters,
     warned_at: Mutex<Option<Instant>>,
 }
 
 impl Engine {
-    pub(crate) fn new(location: Location, store: Box<dyn Store>, settings: Settings) -> Self {
+    pub(crate) fn new(location: Location, shared: Arc<SharedStore>, settings: Settings) -> Self {
         Self {
             location,
             keyer: Keyer::new(settings.key.clone()).in_mode(settings.policy.mode),
@@ -51,13 +51,17 @@ impl Engine {
             labels: Mutex::default(),
             opened_at: (settings.clock)(),
             settings,
-            store,
+            shared,
             process: PerProcess::default(),
         }
     }
 
     pub(crate) fn process(&self) -> &Process {
         self.process.get()
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        self.shared.queue()
     }
 
     pub(crate) fn now(&self) -> SystemTime {
@@ -73,19 +77,16 @@ impl Engine {
         self.settings.policy.mode != Mode::Offline && self.location != Location::Off
     }
 
-    /// The only way to the store, which keeps it safe from forks and its callers from its panics.
     pub(crate) fn with_store<T>(
         &self,
         work: impl FnOnce(&dyn Store) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let _hold = fork::hold();
-        catch_unwind(AssertUnwindSafe(|| work(&*self.store)))
-            .unwrap_or_else(|_| Err(Error::Unavailable("the store failed unexpectedly".into())))
+        self.shared.with_store(work)
     }
 
     /// Reads an entry, queued or committed.
     pub(crate) fn read(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
-        match self.process().queue.pending(key, self) {
+        match self.queue().pending(key) {
             Some(pending) => Ok(pending),
             None => self.with_store(|store| store.get(key, read)),
         }
@@ -102,22 +103,5 @@ impl Engine {
         if is_due(&self.process().warned_at, WARNING_INTERVAL) {
             (self.settings.on_warning)(&message());
         }
-    }
-}
-
-impl fork::Watcher for Engine {
-    fn drain(&self) {
-        self.process().queue.flush();
-    }
-
-    fn disconnect(&self) {
-        self.store.disconnect();
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        let _hold = fork::hold();
-        self.store.disconnect();
     }
 }

@@ -24,6 +24,9 @@ pub enum Error {
     /// The store's own structure is damaged.
     #[error("the database is damaged: {0}")]
     DamagedStore(String),
+    /// Another process has kept the store locked for a long time.
+    #[error("another process keeps it locked")]
+    Locked,
     /// The store cannot be read or written just now.
     #[error("{0}")]
     Unavailable(String),

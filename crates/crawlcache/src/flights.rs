@@ -2,19 +2,25 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crawlcache_core::Key;
 
 use crate::engine::Engine;
 use crate::lock;
+use crate::shared::SharedStore;
 use crate::store::Grant;
 
 /// How long others wait for an origin that has not answered.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-/// How long they wait for the next piece of a body. A caller may never read its stream, and may
-/// itself be the one who asks again.
-const STREAM_PATIENCE: Duration = Duration::from_secs(1);
+/// How long they wait for the next piece of a body.
+const STREAM_PATIENCE: Duration = Duration::from_secs(10);
+/// A caller may leave its stream unread, and itself be the one who asks again. So a pause is awaited for
+/// only this long for each caller that waits.
+const PATIENCE_PER_WAITER: Duration = Duration::from_secs(1);
+/// A waiter on another thread than the stream's is hardly its reader, and counts as this many.
+const OTHER_THREAD_WEIGHT: u32 = 5;
 /// A lease is renewed while its fetch lasts, so it can be short, and a killed holder stalls nobody.
 const LEASE: Duration = Duration::from_secs(3);
 
@@ -30,7 +36,17 @@ struct Active {
     id: u64,
     /// False while the lease is still being asked for.
     is_fetching: bool,
-    awaited_until: Instant,
+    heard_at: Instant,
+    /// The thread that got the last piece of the reply; `None` before its head.
+    reader: Option<ThreadId>,
+    waiters: u32,
+}
+
+impl Active {
+    fn is_awaited(&self, waiters: u32) -> bool {
+        let while_paused = PATIENCE_PER_WAITER.saturating_mul(waiters.max(1)).min(STREAM_PATIENCE);
+        self.heard_at.elapsed() < if self.reader.is_some() { while_paused } else { PATIENCE }
+    }
 }
 
 impl Default for Flights {
@@ -57,16 +73,26 @@ pub(crate) struct Flight {
 pub(crate) struct Taken(pub(crate) u64);
 
 impl Flight {
-    pub(crate) fn start(engine: &Arc<Engine>, key: Key) -> Result<Self, Taken> {
-        engine.pace();
-        let flights = &engine.process().flights;
-        let (id, now) = (fastrand::u64(1..), Instant::now());
+    /// `is_new` says that the caller has not been waiting already.
+    pub(crate) fn start(engine: &Arc<Engine>, key: Key, is_new: bool) -> Result<Self, Taken> {
+        // Event loops look up a remote store on other threads, which may block. Any other is told to wait.
+        if engine.location.is_remote() {
+            engine.queue().wait_for_room();
+        } else if engine.queue().is_behind() {
+            return Err(Taken(0));
+        }
+        let (flights, id) = (engine.shared.flights(), fastrand::u64(1..));
         {
             let mut active = lock(&flights.active);
-            if let Some(other) = active.get(&key).filter(|other| other.awaited_until > now) {
-                return Err(Taken(if other.is_fetching { other.id } else { 0 }));
+            if let Some(other) = active.get_mut(&key) {
+                other.waiters = other.waiters.saturating_add(is_new.into());
+                let is_elsewhere = other.reader != Some(thread::current().id());
+                if other.is_awaited(other.waiters.max(u32::from(is_elsewhere) * OTHER_THREAD_WEIGHT)) {
+                    return Err(Taken(if other.is_fetching { other.id } else { 0 }));
+                }
             }
-            active.insert(key, Active { id, is_fetching: false, awaited_until: now + PATIENCE });
+            let heard_at = Instant::now();
+            active.insert(key, Active { id, is_fetching: false, heard_at, reader: None, waiters: 0 });
         }
         // A store that cannot lease only costs a second download.
         let grant =
@@ -81,15 +107,15 @@ impl Flight {
     }
 
     pub(crate) fn progressed(&self) {
-        if let Some(active) = lock(&self.engine.process().flights.active).get_mut(&self.key) {
-            active.awaited_until = Instant::now() + STREAM_PATIENCE;
+        if let Some(active) = lock(&self.engine.shared.flights().active).get_mut(&self.key) {
+            (active.heard_at, active.reader) = (Instant::now(), Some(thread::current().id()));
         }
     }
 }
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        let flights = &self.engine.process().flights;
+        let flights = self.engine.shared.flights();
         let mut active = lock(&flights.active);
         if active.get(&self.key).is_some_and(|current| current.id == self.id) {
             active.remove(&self.key);
@@ -104,27 +130,27 @@ impl Drop for Flight {
     }
 }
 
-pub(crate) fn renew_leases(engine: &Engine) {
-    let flights = &engine.process().flights;
-    let now = Instant::now();
-    let awaited =
-        |(key, active): (&Key, &Active)| (active.is_fetching && active.awaited_until > now).then_some(*key);
+pub(crate) fn renew_leases(shared: &SharedStore) {
+    let flights = shared.flights();
+    let awaited = |(key, active): (&Key, &Active)| {
+        (active.is_fetching && active.is_awaited(OTHER_THREAD_WEIGHT)).then_some(*key)
+    };
     let keys: Vec<Key> = lock(&flights.active).iter().filter_map(awaited).collect();
-    set_leases(engine, &keys, LEASE);
+    set_leases(shared, &keys, LEASE);
 }
 
 /// Returns whether any flight had landed.
-pub(crate) fn release_leases(engine: &Engine) -> bool {
-    let flights = &engine.process().flights;
+pub(crate) fn release_leases(shared: &SharedStore) -> bool {
+    let flights = shared.flights();
     let mut keys = std::mem::take(&mut *lock(&flights.landed));
     let any_landed = !keys.is_empty();
     keys.retain(|key| !lock(&flights.active).contains_key(key));
-    set_leases(engine, &keys, Duration::ZERO);
+    set_leases(shared, &keys, Duration::ZERO);
     any_landed
 }
 
-fn set_leases(engine: &Engine, keys: &[Key], time: Duration) {
+fn set_leases(shared: &SharedStore, keys: &[Key], time: Duration) {
     if !keys.is_empty() {
-        let _ = engine.with_store(|store| store.set_leases(keys, engine.process().flights.owner, time));
+        let _ = shared.with_store(|store| store.set_leases(keys, shared.flights().owner, time));
     }
 }

@@ -119,6 +119,7 @@ mod handlers {
 
     extern "C" fn after_in_child() {
         GENERATION.fetch_add(1, Ordering::Relaxed);
+        crate::sigterm::forget_parent();
         after();
     }
 }

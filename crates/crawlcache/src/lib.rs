@@ -40,6 +40,8 @@ mod location;
 mod monitor;
 pub mod pages;
 mod settings;
+mod shared;
+mod sigterm;
 pub mod store;
 mod writer;
 
@@ -60,6 +62,7 @@ pub use inspect::{Collected, Difference, Explanation, Upkeep, Verification};
 pub use location::{Location, Remote};
 pub use monitor::Monitor;
 pub use settings::{Settings, StoreIf};
+pub use sigterm::commit_on_sigterm;
 pub use store::Stats;
 
 /// Locks a mutex. What ours guard stays valid if a holder panics, and a cache must go on.

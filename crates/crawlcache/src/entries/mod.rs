@@ -85,7 +85,7 @@ impl<'a> Entries<'a> {
 
     /// What the writes that are not yet committed make of `key`; `None` if there are none.
     pub fn queued(&self, key: &Key) -> Option<Option<Entry>> {
-        self.cache.engine.process().queue.pending(key, &self.cache.engine)
+        self.cache.engine.queue().pending(key)
     }
 
     /// False if the cache is off or offline.
@@ -119,7 +119,7 @@ impl<'a> Entries<'a> {
     pub fn lease(&self, key: Key) -> Lease {
         self.cache.engine.keep_ticking();
         loop {
-            match Flight::start(&self.cache.engine, key) {
+            match Flight::start(&self.cache.engine, key, false) {
                 Ok(_flight) => return Lease { _flight },
                 Err(_) => std::thread::sleep(LEASE_POLL),
             }

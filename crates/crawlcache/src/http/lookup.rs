@@ -98,7 +98,7 @@ impl Cache {
             || found.decision.reason == Reason::Login
             || engine.settings.policy.role != Role::Cache;
         if matches!(found.decision.action, Action::Fetch | Action::Revalidate) && !wants_own {
-            match Flight::start(engine, found.address.key) {
+            match Flight::start(engine, found.address.key, waited.is_none()) {
                 Ok(started) => {
                     // The last holder may have stored it between our read and our lease.
                     if started.follows_another && found.decision.reason != Reason::Unreadable {

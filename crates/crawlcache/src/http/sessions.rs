@@ -104,7 +104,7 @@ impl Engine {
         if exchange.has_password() {
             self.mark_form_of(exchange.request);
         }
-        self.process().queue.flush();
+        self.queue().flush();
     }
 
     /// Learns from a reply. Returns whether it changed the state of a session.

@@ -109,7 +109,7 @@ impl Pages<'_> {
         if matches!(decision.action, Action::Fetch | Action::Revalidate)
             && let Some(since) = waiting_since
         {
-            match Flight::start(engine, address.key) {
+            match Flight::start(engine, address.key, false) {
                 Ok(started) => {
                     if started.follows_another {
                         (stored, decision) = engine.find_page(page, &address);

@@ -179,6 +179,7 @@ impl From<rusqlite::Error> for Error {
             None | Some(DatabaseCorrupt | NotADatabase | ConstraintViolation | TypeMismatch | Unknown) => {
                 Self::DamagedStore(error.to_string())
             }
+            Some(ErrorCode::DatabaseBusy) => Self::Locked,
             Some(_) => Self::Unavailable(error.to_string()),
         }
     }
