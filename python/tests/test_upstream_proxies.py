@@ -253,3 +253,15 @@ def test_a_request_overrides_its_client_which_overrides_its_cache(origin, tmp_pa
     assert len(list(cache)) == 2
     with pytest.raises(crawlcache.SettingError, match=r"^ttl: a cache in memory"):
         crawlcache.requests.CachedSession(crawlcache.Cache("memory:"), ttl=5)
+
+
+@pytest.mark.parametrize("verb", ["crawl", "render"])
+def test_a_crawl_and_a_render_keep_to_their_proxy(verb, gateway, origin, tmp_path):
+    def requests_made(user):
+        flags = [f"--cache={tmp_path}", f"--proxy={gateway.url(user)}"]
+        subprocess.run([sys.executable, "-m", "crawlcache", verb, origin(), *flags], check=True)
+        return gateway.take().count(f"GET {origin()}")
+
+    users = ["c1-country-de-session-a1", "c1-country-us-session-a1", "c1-country-de-session-b2"]
+    assert ([requests_made(user) for user in users], origin.take()) == ([1, 1, 0], [])
+    assert {entry.text for entry in crawlcache.Cache(tmp_path).entries(origin())} == {"de", "us"}

@@ -15,8 +15,9 @@ pub(crate) enum ProxyChoice {
 
 impl ProxyChoice {
     pub(crate) fn from_variables() -> Self {
-        let is_set =
-            env::vars_os().any(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
+        let is_set = env::vars_os().any(|(name, _)| {
+            ["http_proxy", "https_proxy", "all_proxy"].iter().any(|it| name.eq_ignore_ascii_case(it))
+        });
         if is_set { Self::Variables(Box::new(Matcher::from_env())) } else { Self::Fixed(None) }
     }
 

@@ -60,7 +60,12 @@ class CacheAdapter(BaseAdapter):
         control: Any = None if type(self.adapter) is HTTPAdapter else {"_sender": (self.adapter,)}
         # `send` takes stream, timeout, verify and cert before them.
         proxies = args[4] if len(args) > 4 else kwargs.get("proxies")
-        if proxies and (proxy := select_proxy(request.url or "", proxies)):
+        # `$NO_PROXY` alone is common, and not worth parsing each URL for.
+        if (
+            proxies
+            and len(proxies) > ("no" in proxies)
+            and (proxy := select_proxy(request.url or "", proxies))
+        ):
             control = {**(control or {}), "proxy": proxy}
         step = self._door.lookup(
             (request.method or "", request.url or "", headers + certificate, body, control)

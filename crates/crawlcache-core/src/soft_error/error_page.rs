@@ -68,5 +68,6 @@ fn names_address(text: &str) -> bool {
     // Chinese and Japanese put no space round it; a path or a query that holds it is no sentence.
     let is_sentence = text.split(' ').count() > 3 || text.chars().filter(|each| !each.is_ascii()).count() > 3;
     let is_apart = |each: char| !each.is_ascii_alphanumeric() && !"/=_.?&'".contains(each);
-    is_sentence && text.split(is_apart).any(|word| word.trim_end_matches('.') == "ip")
+    let is_list_of_fields = text.matches(": ").count() + text.matches('：').count() > 2;
+    is_sentence && !is_list_of_fields && text.split(is_apart).any(|word| word.trim_end_matches('.') == "ip")
 }

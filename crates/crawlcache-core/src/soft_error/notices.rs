@@ -124,7 +124,7 @@ fn message(head: &Head, body: &[u8]) -> Option<String> {
 fn less_ids(message: &str, url: &str) -> Digest {
     let is_id = |word: &&str| {
         word.len() >= 8
-            && word.bytes().any(|byte| byte.is_ascii_digit())
+            && word.bytes().filter(u8::is_ascii_digit).count() >= 3
             && !words(url).any(|own| own.eq_ignore_ascii_case(word))
     };
     let has_ids = words(message).filter(|word| word.len() > 3 && !is_id(word)).count() >= 6;

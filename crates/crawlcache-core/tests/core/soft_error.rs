@@ -81,6 +81,7 @@ fn a_short_page_is_no_error() {
         "<p>item 429",
         "GET /ip/403",
         "<p>The Forbidden City",
+        "A page was changed. Date: today. IP address: 192.0.2.1. User: ann",
         "<p>Zip it and ship it to the VIP",
         "<p>What <code>SQLSTATE</code> means",
         "<h1>Too many requests?</h1><a href=/>Home</a> <a href=/next>Next</a>",
