@@ -11,9 +11,11 @@ from weakref import WeakKeyDictionary
 
 import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
 
 from . import errors
 from ._native import Fetch, Hit
+from .catch_up import Earlier, Reply, catch_up_async
 from .door import Door, amend, mark, open_for_client
 from .threads import in_thread
 
@@ -77,23 +79,53 @@ async def _read_ahead(body: Any) -> bytes | None:
     return content
 
 
+def _like(request: aiohttp.ClientRequest, earlier: Earlier) -> aiohttp.ClientRequest:
+    """A request of a catch-up, over the same kind of connection as the caller's."""
+    return type(request)(
+        earlier.method,
+        URL(earlier.url, encoded=True),
+        headers=earlier.headers,
+        data=earlier.body or None,
+        loop=request.loop,
+        proxy=request.proxy,
+        proxy_auth=request.proxy_auth,
+        proxy_headers=request.proxy_headers,
+        timer=request._timer,
+        session=request.session,
+        ssl=request.ssl,
+        server_hostname=request.server_hostname,
+    )
+
+
 async def _fetch(
     fetch: Fetch, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    own_headers = request.headers
+    async def send_earlier(earlier: Earlier) -> Reply:
+        async with await handler(_like(request, earlier)) as response:
+            return response.status, response.raw_headers, await response.read()
+
+    if failure := await catch_up_async(fetch, send_earlier, asyncio.sleep):
+        return _replay(failure, request)
+    own_headers, own_url = request.headers, request.url
+    if body := fetch.body:
+        await request.update_body(body)
     if amendments := fetch.amendments:
         request.headers = own_headers.copy()
         amend(request.headers, amendments)
+    if url := fetch.url:
+        request.url = URL(url, encoded=True)
     try:
         response = await handler(request)
         sent = request.headers.items()
     finally:
-        request.headers = own_headers
+        request.headers, request.url = own_headers, own_url
     version = "HTTP/{}.{}".format(*response.version or aiohttp.HttpVersion11)
     reason = (response.reason or "").encode(errors="surrogateescape")
     if (hit := fetch.answered(response.status, reason, version, response.raw_headers, sent)) is not None:
         response.release()
         return _replay(hit, request)
+    if owed := fetch.owed_cookies:
+        response._raw_cookie_headers = (*owed, *(response._raw_cookie_headers or ()))
     mark(response, fetch)
     if fetch.wants_body:
         _record(response.content, fetch)

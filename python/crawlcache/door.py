@@ -131,8 +131,8 @@ def amend(headers: MutableMapping[str, Any], amendments: list[tuple[str, str]]) 
 
 
 def mark(response: Any, source: Hit | Fetch) -> None:
-    response.from_cache = type(source) is Hit
-    response.cache_info = tuple.__new__(CacheInfo, source.info)
+    response.cache_info = info = tuple.__new__(CacheInfo, source.info)
+    response.from_cache = type(source) is Hit and info[0] != "miss"
 
 
 # Stands among the headers that were sent for a URL that is not the one that was looked up.

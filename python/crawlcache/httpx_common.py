@@ -8,6 +8,7 @@ from urllib.parse import quote_from_bytes
 
 from ._native import Fetch, Hit
 from .cache import take_options
+from .catch_up import Earlier, Reply, catch_up, catch_up_async
 from .door import OTHER_URL, Door, amend, certificate_header, mark
 
 if TYPE_CHECKING:
@@ -128,14 +129,26 @@ class Transport:
             control = {**(control or {}), "_sender": (self._transport,)}
         return request.method, str(request.url), request.headers.raw + self._certificate, body, control
 
-    def _amended(self, request: Any, fetch: Fetch, trace: Any) -> Any:
-        amendments = fetch.amendments
-        if self._is_stock and not amendments:
+    def _earlier(self, earlier: Earlier, request: Any) -> Any:
+        """A request of a catch-up, with the timeouts of the caller's."""
+        headers = [
+            (name.encode("latin-1"), value.encode("latin-1")) for name, value in earlier.headers.items()
+        ]
+        return self._library.Request(
+            earlier.method, earlier.url, headers=headers, content=earlier.body, extensions=request.extensions
+        )
+
+    def _amended(self, request: Any, fetch: Fetch) -> Any:
+        amendments, url, body = fetch.amendments, fetch.url, fetch.body
+        if self._is_stock and not (amendments or url or body):
             return request
-        headers = request.headers.copy()
-        amend(headers, amendments)
-        sent = object.__new__(type(request))
-        vars(sent).update(vars(request), headers=headers, extensions={**request.extensions, "trace": trace})
+        sent: Any = object.__new__(type(request))
+        vars(sent).update(vars(request), headers=request.headers.copy(), extensions={**request.extensions})
+        amend(sent.headers, amendments)
+        if url:
+            sent.url = self._library.URL(url)
+        if body:
+            sent.stream, sent._content = self._library.ByteStream(body), body
         return sent
 
     def _answered(self, fetch: Fetch, sent: list[Any], response: Any) -> Hit | None:
@@ -143,6 +156,8 @@ class Transport:
         hit = fetch.answered(
             response.status_code, reason, response.http_version, headers, sent + self._certificate
         )
+        for line in fetch.owed_cookies:
+            response.headers._list.append((b"Set-Cookie", b"set-cookie", line.encode("latin-1")))
         mark(response, fetch)
         if hasattr(response, "_content"):
             fetch.finish(response.content, len(response.content))
@@ -177,9 +192,17 @@ class SyncTransport(Transport):
         step = self._door.lookup(self._describe(request))
         if isinstance(step, Hit):
             return self._replay(step)
-        watch = Watch(request)
+
+        def send_earlier(earlier: Earlier) -> Reply:
+            response = self._transport.handle_request(self._earlier(earlier, request))
+            return response.status_code, response.headers.raw, response.read()
+
         try:
-            sent = self._amended(request, step, watch.trace)
+            if failure := catch_up(step, send_earlier):
+                return self._replay(failure)
+            watch = Watch(sent := self._amended(request, step))
+            if sent is not request:
+                sent.extensions["trace"] = watch.trace
             response = self._transport.handle_request(sent)
         except BaseException as error:
             return self._stale(step, error)
@@ -204,9 +227,17 @@ class AsyncTransport(Transport):
         step = await self._door.lookup_async(self._describe(request), _sleep, _in_thread)
         if isinstance(step, Hit):
             return self._replay(step)
-        watch = Watch(request)
+
+        async def send_earlier(earlier: Earlier) -> Reply:
+            response = await self._transport.handle_async_request(self._earlier(earlier, request))
+            return response.status_code, response.headers.raw, await response.aread()
+
         try:
-            sent = self._amended(request, step, watch.trace_async)
+            if failure := await catch_up_async(step, send_earlier, _sleep):
+                return self._replay(failure)
+            watch = Watch(sent := self._amended(request, step))
+            if sent is not request:
+                sent.extensions["trace"] = watch.trace_async
             response = await self._transport.handle_async_request(sent)
         except BaseException as error:
             return self._stale(step, error)

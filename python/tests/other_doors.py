@@ -1,17 +1,23 @@
 """The doors that are not Python's, behind the interface of `clients`."""
 
+import atexit
+import functools
 import gzip
 import json
+import shutil
 import subprocess
+import threading
 import weakref
 import zlib
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urljoin
 
 import brotli
 import pytest
 import requests
-from clients import Client, Got, Requests
+from clients import Client, Got, Requests, run
+from playwright.async_api import async_playwright
 from proxies import Proxy
 
 import crawlcache
@@ -164,3 +170,47 @@ class Reqwest(Client):
 
     def close(self):
         self.process.communicate(timeout=10) if self.process.returncode is None else None
+
+
+class Browser(Client):
+    """A page of a context of its own, whose script makes the requests."""
+
+    FETCH = """async ([url, options]) => {
+        const reply = await fetch(url, options);
+        return [reply.status, reply.url, await reply.text()];
+    }"""
+
+    @staticmethod
+    @functools.cache
+    def chromium():
+        async def launch():
+            playwright = await async_playwright().start()
+            options = {"executable_path": shutil.which("chromium"), "args": ["--disable-quic"]}
+            return playwright, await playwright.chromium.launch(**options)
+
+        playwright, browser = run(launch())
+        atexit.register(lambda: [run(browser.close()), run(playwright.stop())])
+        return browser
+
+    def __init__(self, cache):
+        self.context, self.page, self.turn = run(self.chromium().new_context()), None, threading.Lock()
+        if cache:
+            run(crawlcache.playwright.attach(self.context, cache))
+
+    async def open_blank_page(self, url):
+        page = await self.context.new_page()
+        await page.route(
+            url, lambda route: route.fulfill(body="<link rel=icon href=data:,>", content_type="text/html")
+        )
+        await page.goto(url)
+        return page
+
+    def request(self, method, url, headers=None, body=None, follow=True):
+        with self.turn:
+            self.page = self.page or run(self.open_blank_page(urljoin(url, "/blank")))
+        options = {"method": method, "headers": headers or {}, "body": body and body.decode()}
+        status, url, text = run(self.page.evaluate(self.FETCH, [url, options]))
+        return Got(status, None, [], text.encode(), url, None, None)
+
+    def close(self):
+        run(self.context.close())

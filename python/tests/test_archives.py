@@ -178,8 +178,8 @@ def test_an_export_holds_no_secrets_and_keeps_users_apart(origin, tmp_path, cach
     shop, file = Shop(), tmp_path / f"out.{format}"
     origin.answer = shop
     with crawlcache.Cache(tmp_path / "filled") as filled, CachedSession(filled) as session:
+        CachedSession(filled).get(origin("/api?api_key=a-secret-key"))
         session.get(origin("/about"))
-        session.get(origin("/api?api_key=a-secret-key"))
         session.get(origin("/enter?token=secret-of-ann"))
         session.get(origin("/orders"))
 
@@ -309,7 +309,7 @@ def test_what_is_no_source_is_named_and_makes_no_cache(tmp_path, cache, filled):
     assert not cache.exists()
 
 
-def test_a_copy_through_redis_keeps_sessions_and_their_claims(origin, tmp_path, cache):
+def test_a_copy_through_redis_keeps_users_apart(origin, tmp_path, cache):
     origin.answer, first = Shop(), tmp_path / "first"
     with crawlcache.Cache(first) as filled, CachedSession(filled) as session:
         session.get(origin("/about"))
@@ -326,7 +326,8 @@ def test_a_copy_through_redis_keeps_sessions_and_their_claims(origin, tmp_path, 
     assert described[0] == described[1]
     for copy in [cache, tmp_path / "part"]:
         with CachedSession(copy) as stranger:
-            assert stranger.get(origin("/about")).from_cache and not stranger.cookies
+            assert stranger.get(origin("/about")).from_cache
+            assert stranger.cookies["sessionid"] not in origin.answer.sessions
             assert stranger.get(origin("/orders")).text == "/orders  for None in USD"
 
 

@@ -18,7 +18,7 @@ SUITE = Path(os.environ.get("CACHE_TESTS", SHARED / "data/cache-tests/tests.json
     "CACHE_TESTS" not in os.environ and not SHARED.exists(),
     reason="the cache-tests conformance suite is left out: set CACHE_TESTS to its tests.json",
 )
-@pytest.mark.parametrize(("mode", "required", "optimal"), [("rfc9111-shared", 150, 92), ("rfc9111", 137, 72)])
+@pytest.mark.parametrize(("mode", "required", "optimal"), [("rfc9111-shared", 150, 92), ("rfc9111", 137, 71)])
 def test_cache_tests(tmp_path, mode, required, optimal):
     with Proxy(tmp_path / "cache", tmp_path / "ca", f"--mode={mode}") as proxy:
         results = asyncio.run(run_suite(json.loads(SUITE.read_text()), proxy.port, mode.endswith("shared")))

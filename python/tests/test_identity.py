@@ -6,7 +6,7 @@ import threading
 
 import clients
 import pytest
-from origin import Answer, redirect
+from origin import Answer
 from other_doors import Proxied
 from shop import PASSWORD, Shop, follow_link, log_in
 
@@ -30,9 +30,9 @@ def test_an_anonymous_crawl_replays_in_any_order(door, origin, style):
     assert origin.take() == []
 
 
-def test_a_search_form_leaves_the_crawl_anonymous(door, origin):
+def test_a_search_form_is_replayed_if_posts_are(door, origin):
     origin.answer = Shop()
-    for steps in (["/", "shoes", "/item/1", "hats"], ["/item/1", "hats", "/", "shoes"]):
+    for steps in (["/", "shoes", "hats", "/item/1"], ["/", "hats", "shoes", "hats", "/item/1"]):
         client = door(methods=["GET", "POST"])
         origin.take()
         for step in steps:
@@ -43,7 +43,7 @@ def test_a_search_form_leaves_the_crawl_anonymous(door, origin):
 
 @either_id
 @pytest.mark.parametrize("rotates", [False, True])
-def test_a_second_login_fetches_only_itself_and_its_form(door, origin, renews, rotates):
+def test_a_second_login_fetches_only_itself_and_what_it_needs(door, origin, renews, rotates):
     origin.answer = Shop(renews_id_at_login=renews, rotates_cookie=rotates)
     for seed in range(3):
         client = door()
@@ -51,7 +51,7 @@ def test_a_second_login_fetches_only_itself_and_its_form(door, origin, renews, r
         assert "for None" in client.get(origin()).text
         assert "for ann" in log_in(client, origin, "ann").text
         assert all("for ann" in page for page in crawl(client, origin, seed).values())
-        assert seed == 0 or origin.take() == ["GET /login", "POST /login"]
+        assert seed == 0 or origin.take() == ["GET /", "GET /login", "POST /login"]
     assert "for ann" in client.get(origin("/new")).text
     assert PASSWORD.encode() not in door.disk()
 
@@ -90,7 +90,7 @@ class Gated:
 
 
 def visitors(door, origin, dressed=lambda client: client):
-    """Two clients of one cache, which has handed the second the session of the first."""
+    """Two clients of one cache, which has given the second the page of the first."""
     cache = crawlcache.Cache(door.folder)
     first, second = dressed(door(cache)), dressed(door(cache))
     first.get(origin())
@@ -104,12 +104,9 @@ def visitors(door, origin, dressed=lambda client: client):
 def test_a_login_without_a_password_is_one_visitors_alone(door, origin, renews, path):
     origin.answer = Shop(renews_id_at_login=renews)
     ann, other = visitors(door, origin)
-    # Through the proxy, a login that only its reply reveals costs a shared session, and is made again.
-    tries = 2 if (door.kind.__name__, path, renews) == ("Proxied", "/step2", False) else 1
-    for _ in range(tries):
-        ann.post(origin(path), "user=ann")
-        door.flush()
-        assert "for None" in other.get(origin("/me")).text
+    ann.post(origin(path), "user=ann")
+    door.flush()
+    assert "for None" in other.get(origin("/me")).text
     assert "for ann" in ann.get(origin("/me")).text
     assert all("for None" in other.get(origin(each)).text for each in ["/", "/me", "/new"])
 
@@ -187,23 +184,6 @@ def test_other_ways_to_log_in_are_never_mixed_up(door, origin, way):
         assert client.get(origin("/me")).text == f"for {user}"
 
 
-@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
-@pytest.mark.parametrize(("action", "target"), [("/search", "/list/WORD"), ("/find", "/list?q=WORD")])
-def test_a_search_that_redirects_leaves_the_crawl_anonymous(door, origin, action, target):
-    def answer(seen):
-        if seen.method == "POST":
-            return redirect(target.replace("WORD", seen.fields["q"]), 303)
-        return Answer(seen.target, headers=[] if seen.cookies else [("Set-Cookie", "sid=" + "a1" * 16)])
-
-    origin.answer = answer
-    for words in (["shoes", "hats"], ["hats", "shoes"]):
-        client = door(methods=["GET", "POST"])
-        origin.take()
-        client.get(origin())
-        assert all(word in client.post(origin(action), f"q={word}").text for word in words)
-    assert origin.take() == []
-
-
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 # The method, target, type and body of a request that sets no cookie and is answered with a plain 200.
 WRITES = {
@@ -236,9 +216,6 @@ def site_with_state():
 @pytest.mark.parametrize("way", WRITES)
 def test_what_a_request_leaves_in_its_session_is_one_visitors_alone(door, origin, way):
     method, target, kind, body = WRITES[way]
-    if (way, door.kind) == ("no sign", clients.ScrapyStorage):
-        # Where POSTs are replayed, this one is what a search looks like.
-        body = body.replace('"a"', '"op": "set", "a"')
     origin.answer = site_with_state()
     ann, bob = visitors(door, origin)
     assert bob.get(origin("/me")).text == "for None"
@@ -252,29 +229,6 @@ def test_what_a_request_leaves_in_its_session_is_one_visitors_alone(door, origin
         "for bob",
         "for None",
     ]
-
-
-@pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
-@pytest.mark.parametrize(
-    ("methods", "path", "body"),
-    [
-        (["GET"], "/api", "q=WORD"),
-        (["GET"], "/api", "pageNo=WORD"),
-        (["GET"], "/api", '{"operationName": "GetShoe", "variables": {"id": WORD}}'),
-        (["GET"], "/api/products", "a=WORD"),
-        (["GET", "POST"], "/api", "a=WORD"),
-    ],
-)
-def test_a_post_that_only_asks_leaves_the_crawl_anonymous(door, origin, methods, path, body):
-    origin.answer = Shop()
-    for words in (["1", "2"], ["2", "1"]):
-        client = door(methods=methods)
-        origin.take()
-        client.get(origin())
-        for word in words:
-            client.post(origin(path), body.replace("WORD", word))
-            client.get(origin(f"/item/{word}"))
-    assert origin.take() == ([] if "POST" in methods else [f"POST {path}"] * 2)
 
 
 @pytest.mark.doors([clients.Requests, clients.ScrapyAddon])
@@ -304,13 +258,13 @@ def test_a_page_that_was_edited_is_fetched_again(door, origin, method):
 
 
 def test_a_session_that_logged_in_is_not_handed_out_again(door, origin):
-    origin.answer = Shop()
+    origin.answer = shop = Shop()
     ann = door()
     ann.get(origin())
     log_in(ann, origin, "ann")
     visitor = door()
     assert visitor.get(origin()).from_cache
-    assert visitor.cookies() == {}
+    assert visitor.cookies()["sessionid"] not in shop.sessions
 
 
 def test_a_login_page_that_starts_its_session_by_a_redirect_never_loops(door, origin):

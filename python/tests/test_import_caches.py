@@ -123,7 +123,7 @@ def test_a_login_never_makes_anonymous_entries(origin, tmp_path, is_login_cached
     origin.take()
     as_ann = spider(tmp_path, errands if is_login_cached else errands[::3], ours | user)
     assert as_ann[-1] == "/orders  for ann in USD"
-    assert origin.take() == ["GET /login", "POST /login"] * is_login_cached
+    assert origin.take() == ["GET /about", "GET /login", "POST /login"] * is_login_cached
     stranger = spider(tmp_path, [origin("/about"), origin("/orders")], ours)
     assert stranger[-1] == "/orders  for None in USD"
 

@@ -59,6 +59,7 @@ def no_browser():
 
 
 def test_contexts_and_runs_share_every_request(browser, shop, tmp_path):
+    paths = []
     for mode in ("replay", "replay", "offline"):
         with crawlcache.Cache(tmp_path, mode=mode) as cache, browser.new_context() as context:
             attach(context, cache)
@@ -67,9 +68,10 @@ def test_contexts_and_runs_share_every_request(browser, shop, tmp_path):
             assert (page.url, page.inner_text("h1")) == (shop("/shop/"), "10")
             assert page.evaluate("document.images[0].naturalWidth") > 0
             assert {cookie["name"] for cookie in context.cookies()} == {"sessionid", "b"}
+            paths += shop.take()
             with pytest.raises(sync_api.Error):
                 page.goto(shop("/absent" if mode == "offline" else "/loop"))
-    paths = [path for path in shop.take() if path != "GET /loop"]
+            shop.take()
     assert len(paths) == len(set(paths)) == 6
 
 
@@ -111,7 +113,8 @@ def test_logins_stay_apart_and_replay(browser, origin, tmp_path):
             page.click("button")
             assert page.inner_text("h1") == name
             assert f"<h1>{name}</h1>" in snapshot(origin("/me"), context).html
-    assert origin.take().count("GET /me") == 2
+    # For each user, once more to see that asking again changes nothing.
+    assert origin.take().count("GET /me") == 4
     assert "<h1>None</h1>" in snapshot(origin("/me"), browser, tmp_path).html
 
 
@@ -260,8 +263,10 @@ def test_scrapy_playwright_gets_snapshots_and_live_pages(shop, tmp_path):
     first = crawl()
     assert first == {"plain": ["10", False], "ann": ["10ann", False], "live": ["10", False]}
     assert sum(each.path == "/shop/app.js" and "user" not in each.cookies for each in shop.seen) == 1
-    shop.take()
-    assert crawl() == {"plain": ["10", True], "ann": ["10ann", True], "live": ["10", False]}
+    # In the first run the live page shared its session with another, whose snapshot now stands in.
+    for _ in range(2):
+        shop.take()
+        assert crawl() == {"plain": ["10", True], "ann": ["10ann", True], "live": ["10", False]}
     assert shop.take() == []
 
 

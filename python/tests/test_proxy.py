@@ -369,7 +369,7 @@ def test_clients_that_outlast_the_proxy_are_still_kept_apart(origin, start, rene
 
     origin.answer, proxy = Shop(renews_id_at_login=renews), start()
     ann, other = {}, {}
-    assert (page(ann, "/"), ann) == (page(other, "/"), other)
+    assert page(ann, "/") == page(other, "/") and ann != other
     proxy.flush()
     proxy = start()
     form = {"user": "ann", "password": PASSWORD, "csrf": page(ann, "/login").split('"')[-2]}

@@ -70,7 +70,8 @@ def test_a_redirect_that_asks_for_a_cookie_never_loops(door, origin, cookie, way
         return redirect("/", headers=[("Set-Cookie", cookie)]) if seen.path == way else redirect(way)
 
     origin.answer = answer
-    assert check(door, origin()).text == "inside"
+    miss, hit = door().get(origin()), door().get(origin())
+    assert (miss.text, miss.from_cache, hit.text, hit.from_cache) == ("inside", False, "inside", True)
 
 
 def test_credentials_do_not_follow_a_redirect_to_another_host(door, origin):

@@ -167,13 +167,14 @@ class Unplugged(requests.adapters.BaseAdapter):
         raise LookupError("it was sent")
 
 
-def test_replies_of_the_first_release_are_hits_unless_the_code_has_a_user(tmp_path):
+def test_replies_of_the_first_release_wait_until_the_code_has_been_seen(tmp_path):
     stored = Path(__file__).parents[2] / "crates/crawlcache-cli/tests/cli/format-1.db.gz"
     (tmp_path / "crawlcache.db").write_bytes(gzip.decompress(stored.read_bytes()))
     cache, url = crawlcache.Cache(tmp_path, ttl=None), "http://example.test/s.css"
-    assert by_requests(Unplugged)(cache, None).get(url).text == "p { color: red }"
-    with pytest.raises(LookupError, match="sent"):
-        by_requests(Unplugged)(cache, "ann's").get(url)
+    assert clients.Requests(cache).get(url).text == "p { color: red }"
+    for token in (None, "ann's"):
+        with pytest.raises(LookupError, match="sent"):
+            by_requests(Unplugged)(cache, token).get(url)
 
 
 def test_a_phone_among_rotating_user_agents_costs_only_its_own_page(origin, tmp_path):

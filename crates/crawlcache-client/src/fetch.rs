@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crawlcache::{
-    Body, Cache, Digest, Fetch, Head, Hit, Key, Lookup, Notes, OfflineMiss, Outcome, Reason, Refusal, Reply,
-    Request,
+    Body, Cache, Digest, Head, Headers, Hit, Key, Lookup, Notes, OfflineMiss, Outcome, Reason, Refusal,
+    Reply, Request,
 };
 use crawlcache_core::coding::{self, CodingError};
 use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{Mode, challenge_vendor, units};
 
+use crate::catch_up;
 use crate::names::{self, Names};
 use crate::proxy_choice::ProxyChoice;
 use crate::{AsyncCache, Oversize, Transport, read_up_to};
@@ -186,14 +187,21 @@ impl Fetcher {
             Lookup::Offline(miss) => return Err(miss.into()),
             Lookup::Fetch(fetch) => fetch,
         };
-        let (mut head, response) = match self.send(request, &fetch).await {
+        match catch_up(&mut fetch, |earlier| self.download(earlier)).await {
+            Ok(None) => {}
+            Ok(Some(failure)) => return Ok(failure.into()),
+            Err(error) => return fetch.failed().map(Fetched::from).ok_or(error),
+        }
+        let (url, body) = (fetch.url().unwrap_or(&request.url), fetch.body().or(request.body.as_ref()));
+        let headers = request.headers.amended(&fetch.amendments());
+        let (mut head, response) = match self.send(&request.method, url, &headers, body).await {
             Ok(answer) => answer,
             Err(error) => return fetch.failed().map(Fetched::from).ok_or(error),
         };
         if let Some(hit) = fetch.answered(&head) {
             return Ok(Fetched { masked: (hit.outcome == Outcome::Stale).then_some(head), ..hit.into() });
         }
-        let (body, wire_size) = match self.read_body(&head, response, &fetch).await {
+        let (body, wire_size) = match self.read_body(&head, response, || fetch.progressed()).await {
             Ok(whole) => whole,
             // A refusal such as a 403 always reaches the caller, whatever became of its body.
             Err(error) if matches!(error, FetchError::TooLarge(..)) || !fetch.wants(&head, 0) => {
@@ -207,8 +215,10 @@ impl Fetcher {
         let (outcome, reason, elapsed) = (fetch.outcome(), fetch.reason(), fetch.elapsed());
         let (key, notes) = (fetch.address().key, notes(&head, &body));
         let decoded = Body::Decoded { bytes: body.clone(), wire_size };
+        let owed = fetch.owed_cookies();
         let verdict = fetch.store(Reply { head: head.clone(), body: decoded, elapsed, notes: notes.clone() });
         let digest = verdict.entry().map_or_else(|_| Digest::of(&body), |entry| entry.record.body_digest);
+        owed.iter().for_each(|line| head.headers.push("Set-Cookie", line));
         let (size, refusal) = (body.len() as u64, verdict.get().err());
         Ok(Fetched {
             key,
@@ -226,22 +236,33 @@ impl Fetcher {
         })
     }
 
-    async fn send(&self, request: &Request, fetch: &Fetch) -> Result<(Head, reqwest::Response), FetchError> {
+    /// The whole reply to a request, with no part for the cache.
+    async fn download(&self, request: Request) -> Result<Reply, FetchError> {
+        let Request { method, url, headers, body, .. } = &request;
+        let (head, response) = self.send(method, url, headers, body.as_ref()).await?;
+        let (bytes, wire_size) = self.read_body(&head, response, || {}).await?;
+        Ok(Reply { body: Body::Decoded { bytes, wire_size }, ..Reply::new(head, "") })
+    }
+
+    async fn send(
+        &self,
+        method: &str,
+        url: &url::Url,
+        headers: &Headers,
+        body: Option<&Bytes>,
+    ) -> Result<(Head, reqwest::Response), FetchError> {
         let resolve = &self.transport.resolve;
-        let index = resolve.iter().position(|each| each.applies_to(&request.url)).unwrap_or(resolve.len());
+        let index = resolve.iter().position(|each| each.applies_to(url)).unwrap_or(resolve.len());
         let client = self.clients[index].get_or_init(|| {
             self.transport.client_for(resolve.get(index), &self.names).map_err(|error| root_cause(&error))
         });
         let client = client.as_ref().map_err(|why| FetchError::Connect(why.clone()))?;
-        let method = request
-            .method
-            .parse()
-            .map_err(|_| FetchError::Broken(format!("invalid method {}", request.method)))?;
-        let mut builder = client.request(method, request.url.clone());
-        for (name, value) in request.headers.amended(&fetch.amendments()).iter() {
+        let method = method.parse().map_err(|_| FetchError::Broken(format!("invalid method {method}")))?;
+        let mut builder = client.request(method, url.clone());
+        for (name, value) in headers.iter() {
             builder = builder.header(name, value);
         }
-        if let Some(body) = request.body.clone().filter(|body| !body.is_empty()) {
+        if let Some(body) = body.cloned().filter(|body| !body.is_empty()) {
             builder = builder.body(body);
         }
         let response = builder.send().await.map_err(|error| self.describe(&error))?;
@@ -253,10 +274,10 @@ impl Fetcher {
         &self,
         head: &Head,
         mut response: reqwest::Response,
-        fetch: &Fetch,
+        on_progress: impl Fn(),
     ) -> Result<(Bytes, u64), FetchError> {
         let limit = self.cache().settings().policy.max_body;
-        let read = read_up_to(&mut response, limit, || fetch.progressed()).await;
+        let read = read_up_to(&mut response, limit, on_progress).await;
         let (wire, is_whole) = read.map_err(|error| self.describe(&error))?;
         let wire = Bytes::from(wire);
         match is_whole.then(|| coding::decode(&head.headers, wire.clone(), limit)) {

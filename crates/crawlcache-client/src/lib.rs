@@ -15,6 +15,7 @@
 
 mod async_cache;
 mod body;
+mod catch_up;
 mod fetch;
 #[cfg(feature = "middleware")]
 pub mod middleware;
@@ -27,6 +28,7 @@ mod transport;
 
 pub use async_cache::AsyncCache;
 pub use body::read_up_to;
+pub use catch_up::catch_up;
 pub use fetch::{FetchError, Fetched, Fetcher, root_cause};
 pub use oversize::Oversize;
 pub use profile::{Device, Profile, parse_header_lines, without_user};

@@ -6,7 +6,6 @@ use memchr::memmem;
 use serde_json::value::RawValue;
 
 use crate::digest::SlowHash;
-use crate::identity::is_form_token;
 use crate::secrets::is_password_name;
 use crate::{Digest, Media, MediaType};
 
@@ -62,16 +61,6 @@ impl ParsedBody {
             .filter(|value| !value.is_empty())
             .peekable();
         passwords.peek().is_some().then(|| Digest::of_fields(passwords))
-    }
-
-    /// Like [`Self::digest`], without the fields that differ from one showing of a form to the next.
-    pub(crate) fn digest_less_tokens(&self, host: &str, slow_hash: &SlowHash) -> Digest {
-        let passwords = self.passwords().map(|passwords| slow_hash.digest(host, &passwords.0));
-        let kept = self.fields.iter().filter(|(name, _)| !is_form_token(name, passwords.is_some()));
-        let mut fields: Vec<Digest> =
-            kept.map(|(name, value)| Digest::of_fields([name.as_bytes(), value])).collect();
-        fields.sort_unstable();
-        Digest::of_fields(fields.into_iter().chain(passwords))
     }
 
     pub(crate) fn digest(&self, host: &str, slow_hash: &SlowHash) -> Digest {

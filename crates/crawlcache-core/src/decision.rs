@@ -57,8 +57,20 @@ crate::named_enum! {
         Uncacheable = "uncacheable",
         /// A rule says never to store this.
         Rule = "rule",
-        /// The request is a login or its form, which the site has to see.
+        /// The request is a login, or was sent to one before; the site has to see it.
         Login = "login",
+        /// The stored copy came after other steps of a session.
+        Steps = "steps",
+        /// The request changes its session, and could not be sent later if it were replayed now.
+        Step = "step",
+        /// The session has asked for this before, and may get something else now.
+        Repeat = "repeat",
+        /// The client keeps asking for this, so it waits for a change.
+        Poll = "poll",
+        /// The stored copy holds a token that the site has refused.
+        RefusedToken = "refused-token",
+        /// The site failed while the cache caught up on the session's earlier requests.
+        CatchUp = "catch-up",
         /// Code that runs after the cache has not shown that it leaves requests to this site unchanged.
         Sender = "sender",
         /// The request's `max-stale` accepts the expired copy.

@@ -73,6 +73,11 @@ impl Request {
         request
     }
 
+    /// Whether its method only asks (RFC 9110 §9.2.1).
+    pub fn is_safe(&self) -> bool {
+        matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+    }
+
     /// Whether its method changes what is at its URL. A POST may only ask a question.
     pub fn edits_its_url(&self) -> bool {
         matches!(self.method.as_str(), "PUT" | "PATCH" | "DELETE")
@@ -110,8 +115,11 @@ pub struct Control {
     /// Names code that runs after the cache and may change the request, such as an inner transport. A door
     /// that sets this reports what was really sent. Spaces divide its layers.
     pub sender: Option<String>,
-    /// A page's script makes the request, and not the caller.
-    pub is_scripted: bool,
+    /// The adapter carries out catch-ups. Without that, a hit that would call for one is a miss.
+    pub catches_up: bool,
+    /// Its order and time among its client's requests mean nothing, as in a crawl or an import. So it is no step
+    /// that could be relied on, and no poll.
+    pub is_unordered: bool,
     /// The caller's own digest of the request, which stands for all of the key but the identity.
     pub fingerprint: Option<Bytes>,
     /// The time by which freshness is judged, in place of the cache's clock.
@@ -166,6 +174,16 @@ impl Head {
     /// Whether clients follow this reply.
     pub fn is_redirect(&self) -> bool {
         matches!(self.status, 301 | 302 | 303 | 307 | 308) && self.headers.get("location").is_some()
+    }
+
+    /// Whether it is a redirect that says nothing of the next request.
+    pub fn is_temporary_redirect(&self) -> bool {
+        self.is_redirect() && !matches!(self.status, 301 | 308)
+    }
+
+    /// Whether the site did not accept who was asking, or their token.
+    pub fn refuses_caller(&self) -> bool {
+        matches!(self.status, 401 | 403 | 419)
     }
 
     /// Where a redirect from `from` leads.

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use crate::coding::{self, CodingError};
+use crate::rule::{Effect, STORED_STATUSES, Statement};
 use crate::soft_error::soft_error;
 use crate::standard::Standard;
 use crate::{
@@ -51,17 +52,16 @@ impl Default for Policy {
 
 /// A note that names the only mode which may serve an entry.
 const ONLY_IN_MODE: &str = "mode";
-const STORED_STATUSES: [u16; 10] = [200, 203, 204, 301, 302, 303, 307, 308, 404, 410];
 
 impl Policy {
-    /// The decision for a request that the cache has no part in, which needs no key.
-    pub fn screen(&self, request: &Request) -> Option<Decision> {
+    /// The decision for a request that the cache has no part in, which needs no key. `url` is its stored URL.
+    pub fn screen(&self, request: &Request, url: &str) -> Option<Decision> {
         let offline = self.mode == Mode::Offline;
         let has = |name: &str| request.headers.get(name).is_some();
         let is_strict = self.mode.standard().is_some();
         let reason = if request.control.bypass || (is_strict && Standard::is_bypassed_by(request)) {
             Reason::Bypass
-        } else if !self.replays(&request.method) {
+        } else if !self.replays(request, url) {
             Reason::Method
         } else if request.body.is_none()
             || (self.role == Role::Cache && !matches!(request.url.scheme(), "http" | "https"))
@@ -121,11 +121,25 @@ impl Policy {
         Decision { action: if is_left_to_host { Action::Fetch } else { action }, reason }
     }
 
-    /// Whether requests by this method are answered from the cache.
-    pub fn replays(&self, method: &str) -> bool {
+    /// Whether requests like this one are answered from the cache.
+    pub fn replays(&self, request: &Request, url: &str) -> bool {
         self.mode == Mode::Offline
             || self.role != Role::Cache
-            || self.methods.iter().any(|each| each.eq_ignore_ascii_case(method))
+            || self.names(&request.method)
+            || (request.method == "POST" && self.statement_on(url) == Some(Statement::ReadOnly))
+    }
+
+    /// Whether this is among the methods that are cached.
+    pub(crate) fn names(&self, method: &str) -> bool {
+        self.methods.iter().any(|each| each.eq_ignore_ascii_case(method))
+    }
+
+    /// What the first rule that says so has stated about requests for a URL.
+    pub(crate) fn statement_on(&self, url: &str) -> Option<Statement> {
+        self.rules.iter().find_map(|rule| match rule.effect {
+            Effect::States(statement) => (rule.applies(url, None) == Some(true)).then_some(statement),
+            _ => None,
+        })
     }
 
     /// Whether logins and their forms go to the origin, whatever is stored.
@@ -143,7 +157,7 @@ impl Policy {
         status: Option<u16>,
         now: SystemTime,
     ) -> bool {
-        (decision.action, decision.reason) == (Action::Revalidate, Reason::Expired)
+        matches!((decision.action, decision.reason), (Action::Revalidate, Reason::Expired | Reason::Poll))
             && match self.mode.standard() {
                 Some(standard) => standard.serves_stale(request, stored, status, now),
                 None => status.is_none_or(|status| (500..600).contains(&status)),
@@ -171,13 +185,10 @@ impl Policy {
 
     /// The TTL by the rules; `None` means never store.
     pub fn ttl_of(&self, url: &str, reply: Option<&Head>) -> Option<Ttl> {
-        if self.rules.is_empty() {
-            return Some(self.ttl);
-        }
-        let content_type = reply.map(|head| head.media_type().essence());
         for rule in &self.rules {
-            match rule.applies(url, content_type.as_deref()) {
-                Some(true) => return rule.ttl,
+            let Effect::Lasts(ttl) = rule.effect else { continue };
+            match rule.applies(url, reply) {
+                Some(true) => return ttl,
                 Some(false) => {}
                 None => break,
             }
@@ -235,6 +246,11 @@ impl Policy {
     /// follows it, the origin says what may be kept.
     pub fn looks_for_errors(&self) -> bool {
         self.detects_errors && self.mode.standard().is_none() && self.role != Role::StorageOfErrorsToo
+    }
+
+    /// The body of a reply that is not stored, if it can be read.
+    pub fn decoded(&self, reply: &Reply) -> Option<Bytes> {
+        self.decode(reply, false).ok()
     }
 
     fn decode(&self, reply: &Reply, stays_encoded: bool) -> Result<Bytes, Refusal> {

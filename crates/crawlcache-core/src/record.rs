@@ -46,8 +46,8 @@ crate::named_enum! {
         Http = "http",
         /// The list of URLs that one crawl visited.
         Crawl = "crawl",
-        /// Word that a cookie belongs to a login.
-        Claim = "claim",
+        /// Evidence about a site's sessions, or a session that is saved.
+        Session = "session",
         /// Selectors that extract records from a site's pages.
         Selectors = "selectors",
         /// A page as a browser rendered it.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::pattern::Glob;
-use crate::{Invalid, UrlPattern, units};
+use crate::{Head, Invalid, UrlPattern, units};
 
 /// How long a stored reply is served without asking the origin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,24 +56,51 @@ impl fmt::Display for Ttl {
     }
 }
 
-/// Gives some URLs or content types another TTL, or keeps them out of the cache.
+/// The statuses that are stored by default.
+pub(crate) const STORED_STATUSES: [u16; 10] = [200, 203, 204, 301, 302, 303, 307, 308, 404, 410];
+
+/// What a user knows about some requests, and the cache cannot see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Statement {
+    /// They only ask. Even a POST is cached, and none is a step.
+    ReadOnly,
+    /// Each may change its session.
+    Step,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Effect {
+    /// `None` means never store.
+    Lasts(Option<Ttl>),
+    States(Statement),
+}
+
+/// Gives some URLs, content types or statuses another TTL, keeps them out of the cache, or says what
+/// requests do to their session.
 ///
-/// As text: `/news/*=10m`, `type:image/*=forever`, `example.com/api/* type:*json=no-store`.
+/// As text: `/news/*=10m`, `type:image/*=forever`, `status:404=1h`, `example.com/api/* type:*json=no-store`,
+/// `/graphql=read-only`, `/store/*=step`.
 #[derive(Debug, Clone)]
 pub struct Rule {
     url: Option<UrlPattern>,
     content_type: Option<Glob>,
-    /// `None` means never store.
-    pub(crate) ttl: Option<Ttl>,
+    status: Option<Glob>,
+    pub(crate) effect: Effect,
 }
 
 impl Rule {
-    /// Whether the rule applies; `None` if that hangs on a content type that is not known yet.
-    pub(crate) fn applies(&self, url: &str, content_type: Option<&str>) -> Option<bool> {
+    /// Whether the rule applies; `None` if that hangs on a reply that is not known yet.
+    pub(crate) fn applies(&self, url: &str, reply: Option<&Head>) -> Option<bool> {
         if self.url.as_ref().is_some_and(|pattern| !pattern.matches(url)) {
             return Some(false);
         }
-        self.content_type.as_ref().map_or(Some(true), |glob| Some(glob.matches(content_type?)))
+        let fits = |glob: &Option<Glob>, text: fn(&Head) -> String| {
+            glob.as_ref().map_or(Some(true), |glob| Some(glob.matches(&text(reply?))))
+        };
+        Some(
+            fits(&self.content_type, |it| it.media_type().essence())?
+                && fits(&self.status, |it| it.status.to_string())?,
+        )
     }
 }
 
@@ -81,29 +108,52 @@ impl FromStr for Rule {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        let because = |why: &str| Invalid::new("rule", text, why);
         let invalid = || {
-            Invalid::new(
-                "rule",
-                text,
-                "write PATTERN=TTL or type:TYPE=TTL, where TTL is a duration, forever or no-store",
+            because(
+                "write PATTERN=TTL, type:TYPE=TTL or status:CODE=TTL, where TTL is a duration, forever or \
+                 no-store; or PATTERN=read-only or PATTERN=step",
             )
         };
         let (subject, effect) = text.rsplit_once('=').ok_or_else(invalid)?;
-        let ttl = match effect.trim() {
+        let effect = match effect.trim().to_ascii_lowercase().replace('_', "-").as_str() {
             "" => return Err(invalid()),
-            effect if effect.eq_ignore_ascii_case("no-store") => None,
-            effect => Some(effect.parse().map_err(|_| invalid())?),
+            "no-store" => Effect::Lasts(None),
+            "read-only" => Effect::States(Statement::ReadOnly),
+            "step" => Effect::States(Statement::Step),
+            ttl => Effect::Lasts(Some(ttl.parse().map_err(|_| invalid())?)),
         };
-        let mut rule = Self { url: None, content_type: None, ttl };
+        let mut rule = Self { url: None, content_type: None, status: None, effect };
         for word in subject.split_whitespace() {
-            match word.strip_prefix("type:") {
-                Some(glob) if rule.content_type.is_none() => {
+            let is_name =
+                |name: &str| name != "localhost" && name.bytes().all(|byte| byte.is_ascii_alphabetic());
+            match word.to_ascii_lowercase().split_once(':').filter(|(name, _)| is_name(name)) {
+                Some(("type", glob)) if rule.content_type.is_none() => {
                     rule.content_type = Some(Glob::new_case_insensitive(glob))
                 }
-                None if rule.url.is_none() => rule.url = Some(word.parse()?),
+                Some(("status", code)) if rule.status.is_none() => {
+                    let glob = Glob::new(&code.replace('x', "*"));
+                    if !STORED_STATUSES.iter().any(|status| glob.matches(&status.to_string())) {
+                        return Err(because(&format!("only these statuses are stored: {STORED_STATUSES:?}")));
+                    }
+                    rule.status = Some(glob);
+                }
+                Some((name, rest)) if !rest.contains('/') => {
+                    return Err(because(&format!(
+                        "a rule has no {name}:, and a host needs a path, as in {word}/*"
+                    )));
+                }
+                _ if rule.url.is_none() => rule.url = Some(word.parse()?),
                 _ => return Err(invalid()),
             }
         }
-        if rule.url.is_none() && rule.content_type.is_none() { Err(invalid()) } else { Ok(rule) }
+        let is_about_reply = rule.content_type.is_some() || rule.status.is_some();
+        match (effect, &rule.url) {
+            (Effect::States(_), _) if is_about_reply => {
+                Err(because("read-only and step take a URL pattern alone"))
+            }
+            (_, None) if !is_about_reply => Err(invalid()),
+            _ => Ok(rule),
+        }
     }
 }

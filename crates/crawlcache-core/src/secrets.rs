@@ -90,13 +90,6 @@ pub(crate) fn is_credential_header(name: &str) -> bool {
     has_any(name, &["auth", "key", "token", "secret", "session", "signature", "credential", "passw", "jwt"])
 }
 
-/// Whether the names in a piece of code suggest that it tells a site who the caller is.
-pub fn hints_at_user(names: &str) -> bool {
-    let names = squeeze(names).replace("useragent", "");
-    !names.contains("prox")
-        && (is_credential_header(&names) || has_any(&names, &["user", "cookie", "login", "sign"]))
-}
-
 /// Masks the password in text that may hold a URL, even a malformed one.
 pub fn mask_userinfo(text: &str) -> String {
     let start = text.find("://").map_or(0, |at| at + 3);

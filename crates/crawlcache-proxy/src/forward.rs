@@ -3,10 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use crawlcache::{Fetch, Head, Headers, Hit, Lookup, Reason};
-use crawlcache_client::Recording;
+use crawlcache::{Fetch, Head, Headers, Hit, Lookup, Reason, Reply, Request};
+use crawlcache_client::{Recording, catch_up};
 use crawlcache_core::standard::strip_hop_by_hop;
 use futures_util::FutureExt;
+use url::Position;
 
 use crate::Shared;
 use crate::framing::{Framing, frame, has_body, persists};
@@ -15,6 +16,8 @@ use crate::replies::{Fault, address_to, forwarded, hit_bytes, reply_bytes, send_
 use crate::wire::{Wire, broke_off, malformed};
 
 const MOST_INTERIM_REPLIES: usize = 16;
+/// The body of a catch-up is only looked through for tokens.
+const LONGEST_CAUGHT_UP: usize = 16 << 20;
 const LONGEST_BATCH: usize = 64 << 10;
 
 /// An error means that the client's connection is of no more use.
@@ -31,8 +34,18 @@ pub(crate) async fn forward(
             shared.hot.expire_all();
         }
     };
-    let (mut origin, mut head, mut rest) = match ask(shared, client, incoming, &fetch).await {
-        Ok(answer) => answer,
+    let answer = async {
+        match catch_up(&mut fetch, |earlier| download(shared, earlier)).await? {
+            Some(failure) => Ok(Err(failure)),
+            None => ask(shared, client, incoming, &fetch).await.map(Ok),
+        }
+    };
+    let (mut origin, mut head, mut rest) = match answer.await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(failure)) => {
+            let status = forwarded(failure.reason, Some(failure.entry.record.head.status));
+            return send_stored(client, incoming, &failure, status).await;
+        }
         Err(error) => {
             settle(&incoming.request.method);
             if let Some(hit) = fetch.failed() {
@@ -64,7 +77,13 @@ pub(crate) async fn forward(
         }
         return send_stored(client, incoming, &hit, status).await;
     }
+    let owed = fetch.owed_cookies();
     let mut recording = Recording::begin(fetch, &head, &shared.budget);
+    owed.iter().for_each(|line| head.headers.push("Set-Cookie", line));
+    if head.refuses_caller() {
+        // One of those replies may have handed out the token.
+        shared.hot.expire_all();
+    }
 
     let is_open_ended = !matches!(rest, Framing::Length(_));
     let is_chunked = is_open_ended && incoming.is_http11;
@@ -107,6 +126,29 @@ pub(crate) async fn forward(
         shared.upstream.keep(&incoming.request.url, origin);
     }
     client.send(&out).await
+}
+
+/// The whole reply to a request of a catch-up.
+async fn download(shared: &Shared, request: Request) -> io::Result<Reply> {
+    let path = &request.url[Position::BeforePath..Position::AfterQuery];
+    let mut headers = request.headers.clone();
+    let body = request.body.as_deref().unwrap_or_default();
+    if !body.is_empty() {
+        headers.set("Content-Length", body.len().to_string());
+    }
+    let mut origin = shared.upstream.connect(&request.url).await?;
+    origin.send(&[&shared.upstream.request_bytes(&request, path, headers), body].concat()).await?;
+    let mut head = origin.reply_head().await?;
+    for _ in 0..MOST_INTERIM_REPLIES {
+        if head.status < 200 {
+            head = origin.reply_head().await?;
+        }
+    }
+    let (mut rest, mut body) = (Framing::of_reply(&request.method, &head)?, Vec::new());
+    while rest != Framing::ENDED && body.len() <= LONGEST_CAUGHT_UP {
+        body.extend_from_slice(&rest.read(&mut origin).await?);
+    }
+    Ok(Reply::new(head, body))
 }
 
 /// After these schemes the origin takes whoever uses the connection for that user (RFC 4559 §6).
@@ -170,8 +212,14 @@ async fn send(
     if incoming.is_chunked {
         headers.push("Transfer-Encoding", "chunked");
     }
-    let mut out = shared.upstream.request_bytes(request, &incoming.path, headers);
-    frame(&mut out, &incoming.held, incoming.is_chunked, incoming.rest == Framing::ENDED);
+    let path = fetch.url().map_or(&*incoming.path, |url| &url[Position::BeforePath..Position::AfterQuery]);
+    let mut out = shared.upstream.request_bytes(request, path, headers);
+    frame(
+        &mut out,
+        fetch.body().unwrap_or(&incoming.held),
+        incoming.is_chunked,
+        incoming.rest == Framing::ENDED,
+    );
 
     // An idle connection may be closed as we use it, and only a safe request can be sent twice.
     let is_repeatable = matches!(request.method.as_str(), "GET" | "HEAD") && incoming.rest == Framing::ENDED;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use crawlcache::{Cache, Hit};
+use crawlcache::{Cache, Control, Hit, Request};
 use crawlcache_client::AsyncCache;
 use crawlcache_core::coding;
 
@@ -21,6 +21,8 @@ const SHARDS: usize = 4;
 const LONGEST_KEPT: usize = 8 << 20;
 /// Compressing a page costs as much as sending it many times, so only one in demand is.
 const USES_BEFORE_GZIP: u64 = 8;
+/// A reply that is used more often than this in one life is in demand, and not being polled.
+const MOST_POLLS: u64 = 30;
 const SHORTEST_GZIPPED: usize = 1024;
 const LONGEST_GZIPPED: usize = 32 << 20;
 
@@ -32,6 +34,8 @@ struct Ready {
     is_gzipped: bool,
     since: Moment,
     uses: AtomicU64,
+    /// How many of those came before this life.
+    earlier_uses: u64,
 }
 
 /// When a lookup began.
@@ -95,7 +99,11 @@ impl Hot {
     ) -> Option<[Bytes; 2]> {
         let (earlier, since) = (self.ready.get(key).filter(|ready| ready.bytes.is_some())?, self.now());
         let is_gzipped = earlier.is_gzipped;
-        let again = move |cache: &Cache, request: &_| cache.hit_again(request, &earlier.hit);
+        let is_unordered = earlier.uses.load(Ordering::Relaxed) > earlier.earlier_uses + MOST_POLLS;
+        let again = move |cache: &Cache, request: &Request| {
+            let control = Control { is_unordered, ..request.control.clone() };
+            cache.hit_again(&Request { control, ..request.clone() }, &earlier.hit)
+        };
         let hit = cache.with(&incoming.request, again).await?;
         Some(self.keep(cache.inner(), key, incoming, *hit, is_gzipped, since))
     }
@@ -128,7 +136,10 @@ impl Hot {
             Some([_, body]) => body.clone(),
             None => Bytes::new(),
         };
-        self.ready.insert(key.to_vec(), Arc::new(Ready { bytes, hit, is_gzipped, since, uses: uses.into() }));
+        self.ready.insert(
+            key.to_vec(),
+            Arc::new(Ready { bytes, hit, is_gzipped, since, uses: uses.into(), earlier_uses: uses }),
+        );
         parts
     }
 }

@@ -67,7 +67,7 @@ impl Incoming {
         // The origin may not read `/a/../b` as `/b`, which is what the key says.
         let own_path = path.split('?').next().unwrap_or_default();
         control.bypass |= !percent_decode_str(own_path).eq(percent_decode_str(url.path()));
-        control.revalidates_later = true;
+        (control.revalidates_later, control.catches_up) = (true, true);
 
         if headers.get("expect").is_some() && is_http11 {
             headers.remove("expect");
@@ -86,6 +86,8 @@ impl Incoming {
         if agent.contains("Chrome/") || agent.contains("Firefox/") {
             let own = browser_defaults(&request, request.headers.text("sec-fetch-dest") == Some("empty"));
             request.defaults.overlay(&own);
+            let purpose = request.headers.text("sec-fetch-dest");
+            request.control.is_unordered = matches!(purpose, Some("image" | "font" | "style" | "script"));
         }
         Ok(Self { request, path, held, rest, is_chunked, is_http11, persists, rejects })
     }

@@ -38,7 +38,8 @@ impl Door {
     #[pyo3(signature = (request, waited=None))]
     fn poll(&self, py: Python<'_>, request: Asked<'_>, waited: Option<&Wait>) -> PyResult<Py<PyAny>> {
         let request = request.request()?.ok().map(|mut request| {
-            (request.defaults, request.control.jar) = (self.defaults.clone(), self.jar.clone());
+            (request.defaults, request.control.jar) = (self.defaults.clone(), self.jar);
+            request.control.catches_up = true;
             request
         });
         self.answer(py, request.as_ref(), waited)

@@ -3,13 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
-use crawlcache::{Head, Notes, Outcome, Reason};
+use crawlcache::{Body, CatchUp, Head, Notes, Outcome, Reason, Reply};
 use crawlcache_client::{Budget, Recording};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
 use crate::cache::Cache;
-use crate::convert::{self, octets, text_pairs};
+use crate::convert::{self, latin1, octets, text_pairs};
 use crate::errors::guarded;
 use crate::hit::{Hit, Info};
 
@@ -20,7 +21,8 @@ pub(crate) struct Fetch {
     info: Info,
     /// The thread that looked it up, unless that runs an event loop in a worker process.
     may_wait_on: Option<ThreadId>,
-    amendments: crawlcache::Headers,
+    /// The `Set-Cookie` lines for the client to get with the reply.
+    owed_cookies: Mutex<Vec<Vec<u8>>>,
     download: Mutex<Option<Download>>,
 }
 
@@ -55,10 +57,15 @@ impl Fetch {
             let address = fetch.address();
             (fetch.outcome().name(), fetch.reason().name(), 0.0, address.key.to_string(), address.url.clone())
         });
-        let amendments = fetch.as_ref().map_or_default(|fetch| fetch.amendments());
         let download = Mutex::new(fetch.map(Download::AwaitingHead));
         let is_in_loop = cache.get().is_worker() && Python::attach(runs_event_loop).unwrap_or(false);
-        Self { cache, info, may_wait_on: (!is_in_loop).then(|| thread::current().id()), amendments, download }
+        Self {
+            cache,
+            info,
+            may_wait_on: (!is_in_loop).then(|| thread::current().id()),
+            owed_cookies: Mutex::default(),
+            download,
+        }
     }
 
     /// A caller that left the lookup to another thread is an event loop, and must not wait here either.
@@ -66,6 +73,24 @@ impl Fetch {
         if self.may_wait_on == Some(thread::current().id()) {
             self.cache.get().flush_in_worker();
         }
+    }
+
+    /// Does some work on a fetch whose reply has not begun.
+    fn before_head<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut crawlcache::Fetch) -> T + Send,
+    ) -> Option<T> {
+        let result = self.advance(py, |mut download| {
+            let result =
+                if let Download::AwaitingHead(fetch) = &mut download { Some(work(fetch)) } else { None };
+            (Some(download), result)
+        });
+        result.flatten()
+    }
+
+    fn keep_owed_cookies(&self, fetch: &mut crawlcache::Fetch) {
+        self.owed_cookies.lock().unwrap_or_else(PoisonError::into_inner).extend(fetch.owed_cookies());
     }
 
     /// Takes the download out for some work, which puts it back by returning it.
@@ -93,7 +118,42 @@ impl Fetch {
 
     #[getter]
     fn amendments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        text_pairs(py, &self.amendments)
+        text_pairs(py, &self.before_head(py, |fetch| fetch.amendments()).unwrap_or_default())
+    }
+
+    #[getter]
+    fn url(&self, py: Python<'_>) -> Option<String> {
+        self.before_head(py, |fetch| fetch.url().map(ToString::to_string))?
+    }
+
+    #[getter]
+    fn body(&self, py: Python<'_>) -> Option<Vec<u8>> {
+        self.before_head(py, |fetch| fetch.body().map(|body| body.to_vec()))?
+    }
+
+    #[getter]
+    fn owed_cookies<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyString>> {
+        let owed = self.owed_cookies.lock().unwrap_or_else(PoisonError::into_inner);
+        owed.iter().map(|line| latin1(py, line)).collect()
+    }
+
+    /// The next request of the catch-up, the seconds to wait for another caller's, or `None` once it is done.
+    fn catch_up(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        match self.before_head(py, crawlcache::Fetch::catch_up) {
+            Some(CatchUp::Send(earlier)) => {
+                let (headers, body) = (text_pairs(py, &earlier.headers)?, earlier.body.unwrap_or_default());
+                (earlier.method, earlier.url.as_str(), headers, &body[..]).into_py_any(py)
+            }
+            Some(CatchUp::Wait) => 0.005.into_py_any(py),
+            Some(CatchUp::Done) | None => Ok(py.None()),
+        }
+    }
+
+    /// Takes the decoded reply to such a request. Returns it if it is a failure, which the caller is to get.
+    fn caught_up(&self, status: u16, headers: &Bound<'_, PyAny>, body: &[u8]) -> PyResult<Option<Hit>> {
+        let body = Body::Decoded { bytes: body.to_vec().into(), wire_size: 0 };
+        let reply = Reply { body, ..Reply::new(Head::new(status, convert::headers(headers)?), "") };
+        Ok(self.before_head(headers.py(), |fetch| fetch.caught_up(reply)).flatten().map(Hit))
     }
 
     #[getter]
@@ -123,18 +183,21 @@ impl Fetch {
                 self.flush_in_worker();
                 return (None, hit);
             }
+            self.keep_owed_cookies(&mut fetch);
             (Download::reading(Box::new(Recording::begin(fetch, &head, &Budget::unlimited()))), None)
         });
         Ok(hit.unwrap_or(after_panic).map(Hit))
     }
 
-    fn observe(&self, status: u16, headers: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// Tells the session of a whole reply, as it was sent, before anybody knows whether that will be stored.
+    fn report(&self, status: u16, headers: &Bound<'_, PyAny>, body: &[u8]) -> PyResult<()> {
         let head = Head::new(status, convert::headers(headers)?);
-        self.advance(headers.py(), |mut download| {
-            if let Download::AwaitingHead(fetch) = &mut download {
-                fetch.observe(&head);
+        self.before_head(headers.py(), |fetch| {
+            fetch.observe(&head);
+            if fetch.awaits_outcome() {
+                fetch.report(&Reply::new(head, body.to_vec()));
             }
-            (Some(download), ())
+            self.keep_owed_cookies(fetch);
         });
         Ok(())
     }

@@ -12,18 +12,12 @@ use crate::report::{Report, damaged};
 pub fn copy(cache: &Cache, other: &Cache, filter: Option<&Filter>) -> Result<Report, Error> {
     let options = ImportOptions::default();
     let mut importer = Importer::new(other, &options)?;
-    // Claims go first and whatever the filter, since they keep a user's session out of the replies.
-    let rest = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim);
-    let rest = filter.map_or(rest.collect(), |filter| vec![filter.layer]);
-    let prefixes = filter.map_or(vec![String::new()], Filter::prefixes);
-    let claims = cache.entries().list(&[Layer::Claim], &[String::new()]);
-    let now = cache.entries().now();
-    for listed in claims.chain(cache.entries().list(&rest, &prefixes)) {
+    let layers = filter.map_or(Layer::ALL.to_vec(), |filter| vec![filter.layer]);
+    let (prefixes, now) = (filter.map_or(vec![String::new()], Filter::prefixes), cache.entries().now());
+    for listed in cache.entries().list(&layers, &prefixes) {
         match listed? {
-            Ok(record)
-                if record.layer == Layer::Claim || filter.is_none_or(|it| it.matches(&record, now)) =>
-            {
-                copy_entry(cache, &record, &mut importer)?;
+            Ok(record) if filter.is_none_or(|it| it.matches(&record, now)) => {
+                copy_entry(cache, &record, &mut importer)?
             }
             Ok(_) => {}
             Err(bad) => importer.count(bad.url, Err(damaged(bad.damage))),
@@ -48,7 +42,7 @@ fn copy_entry(cache: &Cache, record: &Record, importer: &mut Importer<'_>) -> Re
         Some(Err(Error::DamagedEntry(damage))) => Err(damaged(damage)),
         Some(Err(error)) => return Err(error),
     };
-    if taken.is_err() || !matches!(record.layer, Layer::Claim | Layer::Crawl) {
+    if taken.is_err() || !matches!(record.layer, Layer::Session | Layer::Crawl) {
         importer.count(&record.url, taken);
     }
     Ok(())

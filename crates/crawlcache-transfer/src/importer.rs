@@ -9,7 +9,7 @@ use crawlcache::store::{Change, Read};
 use crawlcache::{Cache, Error, Location, Lookup, Settings, lock};
 use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{
-    Address, Body, Entry, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role, cookies,
+    Address, Body, Entry, Jar, Key, KeyRules, Mode, Policy, Refusal, Reply, Request, Role, cookies, session,
 };
 
 use crate::capture::{Capture, Evidence, Scope};
@@ -36,7 +36,7 @@ pub(crate) struct Importer<'a> {
     /// The user's.
     policy: Policy,
     player: Cache,
-    /// Plays a spider's exchanges once more for its own entries, and so needs cookie labels of its own.
+    /// Plays a spider's exchanges once more for its own entries, and so needs sessions of its own.
     spider_player: Cache,
     target: Target,
     now: SystemTime,
@@ -181,7 +181,7 @@ impl<'a> Importer<'a> {
     fn play(&mut self, capture: &Capture, spider: Option<&str>) -> Result<Taken, Error> {
         let (head, mut request) = (&capture.reply.head, capture.request.clone());
         request.control.retry = true;
-        request.control.jar = self.jar.clone();
+        (request.control.jar, request.control.is_unordered) = (self.jar, true);
         if let Some(name) = spider {
             let own = self.player.settings().key.partition.iter().map(|own| format!("{own}, "));
             request.control.partition = Some(format!("{}spider {name}", own.collect::<String>()));
@@ -190,7 +190,7 @@ impl<'a> Importer<'a> {
         let Lookup::Fetch(mut fetch) = player.lookup(&request) else {
             unreachable!("a retry is fetched unless the cache is offline")
         };
-        fetch.observe(head);
+        fetch.report(&capture.reply);
         let address = fetch.address();
         let (key, url) = (address.key, address.url.clone());
         let skip = |skip: Skip, what: &dyn Display| Ok(Err(skip.because(format!("{what} {url}"))));
@@ -210,8 +210,6 @@ impl<'a> Importer<'a> {
             return skip(Skip::UnknownCaller, &request.method);
         } else if self.checked_at(&key)?.is_some_and(|stored| stored >= capture.fetched_at) {
             return Ok(Ok(false));
-        } else if fetch.amendments().get("cookie").is_some() {
-            return skip(Skip::Refused(Refusal::Identity), &"someone has logged in with the session of");
         }
         fetch.answered(head);
         if let Body::Decoded { bytes, .. } = &capture.reply.body
@@ -236,11 +234,11 @@ impl<'a> Importer<'a> {
 
     /// Whether the exchange sends or hands out a cookie that a login could have made someone's own.
     fn has_session(&self, request: &Request, reply: &Reply) -> bool {
-        let mut holder = request.clone();
-        for (name, value) in cookies::set(&reply.head.headers) {
-            holder.headers.push("Cookie", [name, value].join(&b'='));
-        }
-        self.player.entries().keyer().caller(&holder).cookies.iter().any(|cookie| cookie.is_identifier())
+        let keyer = self.player.entries().keyer();
+        cookies::sent(&request.headers).chain(cookies::set(&reply.head.headers)).any(|(name, value)| {
+            let name = String::from_utf8_lossy(name);
+            !keyer.ignores_cookie(&name) && session::is_opaque(&name, value)
+        })
     }
 
     /// Puts an entry that we exported back under its key.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use crawlcache::store::{Change, Page, Read, Scan, Store};
 use crawlcache::{Cache, Counts, Error, lock};
-use crawlcache_core::{Entry, Key, Layer};
+use crawlcache_core::{Entry, Key};
 
 /// Requests shrug off a write that fails, but an import has to tell. Nor is it to count as traffic.
 #[derive(Clone)]
@@ -37,9 +37,7 @@ impl Target {
 
 impl Store for Target {
     fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
-        // A claim from an earlier import must not take the session out of the login that made it.
-        let entry = self.cache.entries().read(key, Read { is_use: false, ..read })?;
-        Ok(entry.filter(|entry| entry.record.layer != Layer::Claim))
+        self.cache.entries().read(key, Read { is_use: false, ..read })
     }
 
     fn write(&self, changes: &[Change]) -> Result<(), Error> {

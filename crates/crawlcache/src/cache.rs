@@ -24,6 +24,7 @@ struct Closer(Arc<Engine>);
 
 impl Drop for Closer {
     fn drop(&mut self) {
+        self.0.save_sessions();
         self.0.close();
     }
 }
@@ -70,6 +71,7 @@ impl Cache {
 
     /// Waits until everything stored so far is committed, which otherwise takes some milliseconds.
     pub fn flush(&self) {
+        self.engine.save_sessions();
         self.engine.queue().flush();
     }
 
@@ -81,6 +83,7 @@ impl Cache {
 
     /// Commits, and closes the files unless another cache is using them. Any later use opens them again.
     pub fn close(&self) {
+        self.engine.save_sessions();
         self.engine.close();
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use crawlcache_core::identity::Labels;
+use crawlcache_core::session::Sessions;
 use crawlcache_core::soft_error::Notices;
 use crawlcache_core::{Entry, Key, Keyer, Mode};
 
@@ -25,7 +25,7 @@ pub(crate) struct Engine {
     pub(crate) trail: Mutex<Trail>,
     pub(crate) notices: Mutex<Notices>,
     pub(crate) senders: Mutex<Senders>,
-    pub(crate) labels: Mutex<Labels>,
+    pub(crate) sessions: Mutex<Sessions>,
     pub(crate) opened_at: SystemTime,
     pub(crate) shared: Arc<SharedStore>,
     process: PerProcess<Process>,
@@ -37,6 +37,8 @@ pub(crate) struct Process {
     /// The writer thread knows of it.
     pub(crate) is_member: AtomicBool,
     pub(crate) counters: Counters,
+    /// Held while evidence is read and written back.
+    pub(crate) evidence: Mutex<()>,
     warned_at: Mutex<Option<Instant>>,
 }
 
@@ -48,7 +50,7 @@ impl Engine {
             trail: Mutex::default(),
             notices: Mutex::default(),
             senders: Mutex::default(),
-            labels: Mutex::default(),
+            sessions: Mutex::new(Sessions::new(fastrand::u64(..))),
             opened_at: (settings.clock)(),
             settings,
             shared,

@@ -48,6 +48,7 @@ mod writer;
 pub use cache::Cache;
 pub use counters::Counts;
 pub use crawlcache_core::codec::Effort;
+pub use crawlcache_core::session::CatchUp;
 pub use crawlcache_core::{
     Action, Body, Control, Decision, Digest, Entry, Head, Headers, Invalid, Jar, Key, KeyPart, KeyRules,
     Layer, Mode, Notes, Policy, Reason, Record, Refusal, Reply, Request, Role, Rule, Ttl, UpstreamProxy,

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from curl_cffi import CurlECode, CurlOpt
-from curl_cffi.requests import AsyncSession, Headers, exceptions
+from curl_cffi.requests import AsyncSession, Cookies, Headers, exceptions
 from curl_cffi.requests.utils import set_curl_options
 
 from .._native import curl_proxy
+from ..catch_up import Earlier
 from ..door import amend, certificate_header, mark
 from .cookies import ChainCookies
 from .responses import VERSIONS, record, replay, stream_from_memory
@@ -38,6 +39,11 @@ class _Options(dict[CurlOpt, Any]):
     """Stands for a curl handle, to learn what curl_cffi makes of its arguments."""
 
     setopt = dict.__setitem__
+
+
+def _split(line: str) -> tuple[str, str]:
+    name, _, value = line.partition(":")
+    return name, value.strip()
 
 
 def _proxy_of(url: str, options: dict[CurlOpt, Any]) -> tuple[str, list[Any]] | None:
@@ -79,7 +85,7 @@ class Chain:
 
     def describe(self) -> _native._Request:
         request, setting = self._request, self._setting
-        lines: list[Any] = [line.decode(errors="replace").partition(":")[::2] for line in self._lines]
+        lines: list[Any] = [_split(line.decode(errors="replace")) for line in self._lines]
         if self._auth:
             lines.append(("Authorization", "Basic " + b64encode(":".join(self._auth).encode()).decode()))
         if "user-agent" not in request.headers:
@@ -93,21 +99,37 @@ class Chain:
         return request.method, request.url, lines, request.body if has_body else b"", control
 
     def prepare(self, fetch: Fetch) -> tuple[Any, dict[str, Any]]:
-        """A copy of the session that adds nothing of its own, and the arguments for this hop."""
+        """A session, and the arguments with which it makes this hop."""
         amendments = dict(fetch.amendments)
-        if "Cookie" in amendments:
-            self._cookies.keep_only(self._request.url, amendments.pop("Cookie"))
-        self._cookies.hold()
-        session = copy.copy(self._session)
-        session.headers = Headers(self._request.headers)
+        self._cookies.hold(amendments.pop("Cookie", None))
+        session, hop = self._bare(self._request.method, fetch.url or self._request.url, self._request.headers)
         amend(session.headers, list(amendments.items()))
+        session.auth, session._cookies = self._auth, self._cookies
+        hop["allow_redirects"] = self._is_opaque and self._setting("allow_redirects")
+        if body := fetch.body:
+            session.headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
+            hop |= dict.fromkeys(_BODY) | {"content": body}
+        return session, hop
+
+    def prepare_earlier(self, earlier: Earlier) -> tuple[Any, dict[str, Any]]:
+        """Likewise for a request of a catch-up."""
+        headers = Headers(earlier.headers)
+        if "user-agent" not in self._request.headers:
+            # `describe` made it up, and curl sends the real one.
+            headers.pop("user-agent", None)
+        session, hop = self._bare(earlier.method, earlier.url, headers)
+        session.auth, session._cookies = None, Cookies()
+        hop |= dict.fromkeys((*_BODY, "referer", "content_callback")) | {"content": earlier.body or None}
+        return session, hop | {"allow_redirects": False, "stream": False}
+
+    def _bare(self, method: str, url: str, headers: Headers) -> tuple[Any, dict[str, Any]]:
+        """A copy of the session that adds nothing of its own, and the arguments for one request."""
+        session = copy.copy(self._session)
+        session.headers = Headers(headers)
         session.params = session.base_url = None
         session.raise_for_status = session.discard_cookies = False
-        session.auth, session._cookies = self._auth, self._cookies
-        hop = self._arguments | {"method": self._request.method, "url": self._request.url, "quote": False}
-        hop |= {"params": None, "headers": None, "cookies": None, "auth": None, "discard_cookies": False}
-        hop["allow_redirects"] = self._is_opaque and self._setting("allow_redirects")
-        return session, hop
+        hop = self._arguments | {"method": method, "url": url, "quote": False, "discard_cookies": False}
+        return session, hop | dict.fromkeys(("params", "headers", "cookies", "auth"))
 
     def answered(self, fetch: Fetch, response: Any) -> Any:
         first = response.history[0] if response.history else response
@@ -116,6 +138,7 @@ class Chain:
         self._cookies.release()
         if hit is not None:
             return self.replay(hit)
+        self._cookies.receive(self._request.url, fetch.owed_cookies, Cookies())
         mark(response, fetch)
         response.request = self._request
         is_decoded = self._arguments["accept_encoding"] is not None and "content-encoding" in response.headers
@@ -134,7 +157,9 @@ class Chain:
         response = replay(hit, self._request, self._session.response_class)
         response.default_encoding = self._arguments["default_encoding"]
         if hit.sets_cookies:
-            self._cookies.receive(self._request.url, response)
+            self._cookies.receive(
+                self._request.url, response.headers.get_list("set-cookie"), response.cookies
+            )
         if self._arguments["stream"]:
             stream_from_memory(response, isinstance(self._session, AsyncSession))
         return response

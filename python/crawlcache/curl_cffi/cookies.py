@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from http.cookiejar import Cookie, parse_ns_headers  # type: ignore[attr-defined]
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ class ChainCookies(Cookies):
         super().__init__()
         self._kept = None if arguments["discard_cookies"] or session.discard_cookies else session._cookies
         self._held: list[bytes] | None = None
+        self._amended: str | None = None
         for cookies in (session._cookies, arguments["cookies"] and Cookies(arguments["cookies"])):
             # This binds those without a domain to the first host.
             for morsel in cookies.get_cookies_for_curl(request) if cookies else ():
@@ -30,11 +32,13 @@ class ChainCookies(Cookies):
     def header(self, url: str) -> str | None:
         return "; ".join(f"{cookie.name}={cookie.value}" for cookie in self._sent_to(url)) or None
 
-    def keep_only(self, url: str, header: str) -> None:
-        names = {pair.partition("=")[0] for pair in header.split("; ")}
-        for cookie in self._sent_to(url):
-            if cookie.name not in names:
-                self.jar.clear(cookie.domain, cookie.path, cookie.name)
+    def get_cookies_for_curl(self, request: Any) -> list[CurlMorsel]:
+        morsels: list[CurlMorsel] = super().get_cookies_for_curl(request)
+        if self._amended is None:
+            return morsels
+        host, own = urlsplit(request.url).hostname or "", {morsel.name: morsel for morsel in morsels}
+        pairs = (pair.partition("=")[::2] for pair in self._amended.split("; ") if pair)
+        return [replace(own.get(name) or CurlMorsel(name, "", host), value=value) for name, value in pairs]
 
     def update_cookies_from_curl_changes(self, changes: list[bytes]) -> None:
         super().update_cookies_from_curl_changes(changes)
@@ -43,19 +47,20 @@ class ChainCookies(Cookies):
         elif self._kept is not None:
             self._kept.update_cookies_from_curl_changes(changes)
 
-    def hold(self) -> None:
-        """Other requests must not send a new cookie before the cache has seen the reply that set it."""
-        self._held = []
+    def hold(self, amended: str | None) -> None:
+        """Other requests must not send a new cookie before the cache has seen the reply that set it. This one
+        sends the `amended` header, if there is one."""
+        self._held, self._amended = [], amended
 
     def release(self) -> None:
         changes, self._held = self._held, None
         if changes and self._kept is not None:
             self._kept.update_cookies_from_curl_changes(changes)
 
-    def receive(self, url: str, response: Any) -> None:
+    def receive(self, url: str, lines: list[str], into: Cookies) -> None:
         parts, changes = urlsplit(url), []
         host = parts.hostname or ""
-        for (name, value), *rest in parse_ns_headers(response.headers.get_list("set-cookie")):
+        for (name, value), *rest in parse_ns_headers(lines):
             attributes = dict(rest)
             domain, path = (attributes.get("domain") or "").lower().lstrip("."), attributes.get("path") or ""
             age = attributes.get("max-age") or ""
@@ -73,7 +78,7 @@ class ChainCookies(Cookies):
             )
             is_expired = expires is not None and expires <= time.time()
             changes.append((b"DELETE\t" if is_expired else b"SET\t") + morsel.to_curl_format().encode())  # type: ignore[no-untyped-call]
-            response.cookies.set(name, value, domain=attributes.get("domain") or "", path=path or "/")
+            into.set(name, value, domain=attributes.get("domain") or "", path=path or "/")
         self.update_cookies_from_curl_changes(changes)
 
     def _sent_to(self, url: str) -> list[Cookie]:

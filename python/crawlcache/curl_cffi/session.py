@@ -9,6 +9,7 @@ from curl_cffi.requests import exceptions
 from .. import errors
 from .._native import Fetch, Hit
 from ..cache import take_options
+from ..catch_up import Earlier, Reply, catch_up, catch_up_async
 from ..door import Door, control, take_control
 from ..threads import in_thread
 from .chain import Chain
@@ -39,20 +40,27 @@ class CachedSession(_Cached, requests.Session[requests.Response]):
         chain = Chain(self, arguments)
         while True:
             step = self._door.lookup(chain.describe())
-            if isinstance(step, Fetch):
-                try:
-                    session, hop = chain.prepare(step)
-                    sent = requests.Session._request_once(session, **hop)
-                except BaseException as error:
-                    response = chain.failed(step, error)
-                else:
-                    response = chain.answered(step, sent)
-                    if sent._stream and (response is not sent or chain.goes_on(sent)):
-                        all(sent.iter_content()) if response is sent else sent.close()
-            else:
-                response = chain.replay(step)
+            response = chain.replay(step) if isinstance(step, Hit) else self._fetch(chain, step)
             if not chain.follow(response):
                 return response
+
+    def _fetch(self, chain: Chain, fetch: Fetch) -> Any:
+        def send_earlier(earlier: Earlier) -> Reply:
+            session, hop = chain.prepare_earlier(earlier)
+            response = requests.Session._request_once(session, **hop)
+            return response.status_code, response.headers.raw, response.content
+
+        try:
+            if failure := catch_up(fetch, send_earlier):
+                return chain.replay(failure)
+            session, hop = chain.prepare(fetch)
+            sent = requests.Session._request_once(session, **hop)
+        except BaseException as error:
+            return chain.failed(fetch, error)
+        response = chain.answered(fetch, sent)
+        if sent._stream and (response is not sent or chain.goes_on(sent)):
+            all(sent.iter_content()) if response is sent else sent.close()
+        return response
 
     def close(self) -> None:
         super().close()
@@ -71,17 +79,24 @@ class AsyncCachedSession(_Cached, requests.AsyncSession[requests.Response]):
         chain = Chain(self, arguments)
         while True:
             step = await self._door.lookup_async(chain.describe(), asyncio.sleep, in_thread)
-            if isinstance(step, Hit):
-                response = chain.replay(step)
-            else:
-                try:
-                    session, hop = chain.prepare(step)
-                    sent = await requests.AsyncSession._request_once(session, **hop)
-                except BaseException as error:
-                    response = chain.failed(step, error)
-                else:
-                    response = chain.answered(step, sent)
-                    if sent._stream and (response is not sent or chain.goes_on(sent)):
-                        await (sent.acontent() if response is sent else sent.aclose())
+            response = chain.replay(step) if isinstance(step, Hit) else await self._fetch(chain, step)
             if not chain.follow(response):
                 return response
+
+    async def _fetch(self, chain: Chain, fetch: Fetch) -> Any:
+        async def send_earlier(earlier: Earlier) -> Reply:
+            session, hop = chain.prepare_earlier(earlier)
+            response = await requests.AsyncSession._request_once(session, **hop)
+            return response.status_code, response.headers.raw, response.content
+
+        try:
+            if failure := await catch_up_async(fetch, send_earlier, asyncio.sleep):
+                return chain.replay(failure)
+            session, hop = chain.prepare(fetch)
+            sent = await requests.AsyncSession._request_once(session, **hop)
+        except BaseException as error:
+            return chain.failed(fetch, error)
+        response = chain.answered(fetch, sent)
+        if sent._stream and (response is not sent or chain.goes_on(sent)):
+            await (sent.acontent() if response is sent else sent.aclose())
+        return response

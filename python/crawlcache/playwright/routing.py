@@ -10,6 +10,7 @@ from playwright.sync_api import Error as PlaywrightError
 
 from .. import _native
 from ..cache import CacheLike, as_cache, take_options
+from ..catch_up import Earlier, Reply, catch_up_async
 from ..context_proxies import PROXIES
 from ..door import amend, take_control
 from ..errors import OfflineMiss, SettingError
@@ -183,16 +184,11 @@ class Router:
     async def _download(
         self, fetch: _native.Fetch, prepared: _native.BrowserRequest, method: str, body: bytes
     ) -> Answer:
+        if failure := await catch_up_async(fetch, self._send_earlier, self.pace.sleep):
+            return _replay(failure)
         headers = {name.lower(): value for name, value in prepared.headers}
         amend(headers, [(name.lower(), value) for name, value in fetch.amendments])
-        for name in (CREDENTIALS_HEADER, "accept-encoding", "content-length"):
-            headers.pop(name, None)
-        # Without this header Playwright would add the context's cookies, which the key has not seen.
-        headers.setdefault("cookie", "")
-        send = self.context.request.fetch
-        response = await done(
-            send(prepared.url, method=method, headers=headers, data=body or None, max_redirects=0)
-        )
+        response = await self._send(method, fetch.url or prepared.url, headers, fetch.body or body)
         try:
             lines = [(line["name"], line["value"]) for line in response.headers_array]
             if hit := fetch.answered(response.status, response.status_text, "HTTP/1.1", lines):
@@ -203,6 +199,24 @@ class Router:
             return Answer(response.status, lines, content, 0, "miss")
         finally:
             await done(response.dispose())
+
+    async def _send_earlier(self, earlier: Earlier) -> Reply:
+        response = await self._send(*earlier)
+        try:
+            lines = [(line["name"], line["value"]) for line in response.headers_array]
+            return response.status, lines, await done(response.body())
+        finally:
+            await done(response.dispose())
+
+    async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Any:
+        """The context keeps the cookies of the reply by itself."""
+        unsent = (CREDENTIALS_HEADER, "accept-encoding", "content-length")
+        # Without this header Playwright would add the context's cookies, which the key has not seen.
+        lines = {"cookie": ""} | {
+            name.lower(): it for name, it in headers.items() if name.lower() not in unsent
+        }
+        send = self.context.request.fetch
+        return await done(send(url, method=method, headers=lines, data=body or None, max_redirects=0))
 
 
 def _replay(hit: _native.Hit) -> Answer:

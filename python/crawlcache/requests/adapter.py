@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import requests
 from requests.adapters import BaseAdapter, HTTPAdapter
+from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
 
 from .. import errors
 from .._native import Fetch, Hit
+from ..catch_up import Earlier, Reply, catch_up
 from ..door import OTHER_URL, Door, amend, certificate_header, mark
 from .recording import record
 from .replay import replay
@@ -20,6 +22,12 @@ _VERSIONS = {10: "HTTP/1.0", 20: "HTTP/2", 30: "HTTP/3"}
 
 class OfflineMiss(errors.OfflineMiss, requests.ConnectionError):
     """The cache is offline and has no reply."""
+
+
+def _header_lines(response: requests.Response) -> Any:
+    """Only the first two keep repeated headers apart, and only the first keeps their order."""
+    original = getattr(response.raw, "_original_response", None)
+    return getattr(original, "msg", None) or getattr(response.raw, "headers", None) or response.headers
 
 
 class CacheAdapter(BaseAdapter):
@@ -95,16 +103,22 @@ class CacheAdapter(BaseAdapter):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> requests.Response:
-        sent, url = request, request.url
-        if amendments := fetch.amendments:
+        def send_earlier(earlier: Earlier) -> Reply:
+            prepared = request.copy()
+            prepared.method, prepared.url, prepared.body = earlier.method, earlier.url, earlier.body or None
+            prepared.headers = CaseInsensitiveDict(earlier.headers)
+            with self.adapter.send(prepared, *args, **kwargs) as response:
+                return response.status_code, _header_lines(response).items(), response.content
+
+        if failure := catch_up(fetch, send_earlier):
+            return replay(failure, request, self)
+        sent, amendments, url, body = request, fetch.amendments, fetch.url or request.url, fetch.body
+        if amendments or body or url != request.url:
             sent = request.copy()
+            sent.url, sent.body = url, body or request.body
             amend(sent.headers, amendments)
         response = self.adapter.send(sent, *args, **kwargs)
         raw = response.raw
-        # Only these two keep repeated headers apart, and only the first keeps their order.
-        lines = getattr(getattr(raw, "_original_response", None), "msg", None) or getattr(
-            raw, "headers", None
-        )
         version = _VERSIONS.get(getattr(raw, "version", 11), "HTTP/1.1")
         sent = response.request or sent
         if not certificate and (added := getattr(getattr(raw, "_pool", None), "cert_file", None)):
@@ -113,7 +127,7 @@ class CacheAdapter(BaseAdapter):
             response.status_code,
             response.reason,
             version,
-            (lines or response.headers).items(),
+            _header_lines(response).items(),
             [*sent.headers.items(), *certificate, *([] if sent.url == url else [OTHER_URL])],
         )
         if hit is not None:
@@ -122,6 +136,11 @@ class CacheAdapter(BaseAdapter):
             response.close()
             return replay(hit, request, self)
         response.request, response.connection = request, self  # type: ignore[assignment]
+        if url != request.url:
+            response.url = request.url or ""
+        for line in fetch.owed_cookies:
+            # This adds a line, where the session's jar will find it.
+            _header_lines(response)["Set-Cookie"] = line
         mark(response, fetch)
         if fetch.wants_body:
             record(response, fetch, kwargs.get("stream", False))

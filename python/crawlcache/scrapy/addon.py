@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
-import sys
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -12,19 +10,16 @@ from scrapy import signals
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.exceptions import IgnoreRequest
 from scrapy.settings import default_settings
-from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import load_object
 from twisted.internet import error as network_errors
-from twisted.internet.defer import Deferred
-from twisted.internet.task import deferLater
 
 from .. import errors
 from .._native import Fetch, Hit
-from ..door import amend
-from ..threads import in_thread, start
 from . import responses
 from .doors import Doors
+from .sending import CATCH_UP, Amended, catch_up
 from .settings import open_cache, options, scrapys_options
+from .waiting import in_thread, sleep
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -67,12 +62,13 @@ class Addon:
 
 class CacheMiddleware:
     def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
         self._stats: Any = crawler.stats
         self.cache = open_cache(
             crawler.settings, None, scrapys_options(crawler.settings) | options(crawler.settings)
         )
         self._doors = Doors(self.cache, crawler, OfflineMiss)
-        self._fetches: WeakKeyDictionary[Request, tuple[Fetch, dict[str, Any]]] = WeakKeyDictionary()
+        self._fetches: WeakKeyDictionary[Request, Amended] = WeakKeyDictionary()
         self._handler_caches_pages = _OUR_HANDLER in crawler.settings.getdict("DOWNLOAD_HANDLERS").values()
         crawler.signals.connect(self._close, signals.spider_closed)
 
@@ -81,7 +77,8 @@ class CacheMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request, spider: Any = None) -> Response | None:
-        if request.url.startswith(_LOCAL) or (self._handler_caches_pages and request.meta.get("playwright")):
+        is_rendered = self._handler_caches_pages and request.meta.get("playwright")
+        if request.url.startswith(_LOCAL) or is_rendered or CATCH_UP in request.meta:
             return None
         step = await self._look_up(request, {})
         if isinstance(step, Hit):
@@ -89,32 +86,40 @@ class CacheMiddleware:
                 return response
             step = await self._look_up(request, {"retry": True})
             assert isinstance(step, Fetch), "a retry is never a hit"
-        amendments = step.amendments
-        self._fetches[request] = step, {name: request.headers.get(name) for name, _ in amendments}
-        amend(request.headers, amendments)
         self._doors.remember(request, step)
+        try:
+            if failure := await catch_up(self._crawler, step, request):
+                step.abandon()
+                return responses.replay(failure, request)
+        except BaseException as error:
+            if (stale := self._failed(step, request, error)) is None:
+                raise
+            return stale
+        self._fetches[request] = Amended(step, request)
         return None
 
     def process_response(self, request: Request, response: Response, spider: Any = None) -> Response:
-        if not self._fetches or (pending := self._fetches.pop(request, None)) is None:
+        if not self._fetches or (sent := self._fetches.pop(request, None)) is None:
             return response
-        fetch, own_headers = pending
-        hit = responses.answered(fetch, request, response)
-        # Retries and redirects copy the request, and must not inherit our validators.
-        amend(request.headers, list(own_headers.items()))
+        fetch = sent.fetch
+        if (hit := responses.answered(fetch, request, response)) is None:
+            responses.store(fetch, request, response)
+        sent.undo(request)
         if hit is not None and (stored := self._replay(hit, request)) is not None:
             return stored
         self._stats.inc_value(f"crawlcache/{fetch.info[0]}")
-        responses.store(fetch, request, response)
+        responses.add_owed_cookies(fetch, response)
         return response
 
     def process_exception(
         self, request: Request, exception: Exception, spider: Any = None
     ) -> Response | None:
-        if (pending := self._fetches.pop(request, None)) is None:
+        if (sent := self._fetches.pop(request, None)) is None:
             return None
-        fetch, own_headers = pending
-        amend(request.headers, list(own_headers.items()))
+        sent.undo(request)
+        return self._failed(sent.fetch, request, exception)
+
+    def _failed(self, fetch: Fetch, request: Request, exception: BaseException) -> Response | None:
         if not isinstance(exception, _FAILURES) and type(exception).__name__ != "CannotResolveHostError":
             fetch.abandon()
             return None
@@ -124,7 +129,7 @@ class CacheMiddleware:
     async def _look_up(self, request: Request, control: dict[str, Any]) -> Hit | Fetch:
         door, described = self._doors.open(request, control)
         try:
-            return await door.lookup_async(described, _sleep, _in_thread)
+            return await door.lookup_async(described, sleep, in_thread)
         except OfflineMiss as miss:
             # Scrapy passes over an IgnoreRequest in silence.
             _LOGGER.warning("%s", miss)
@@ -139,26 +144,6 @@ class CacheMiddleware:
 
     async def _close(self) -> None:
         self._fetches.clear()
-        await _in_thread(self.cache.close)
+        await in_thread(self.cache.close)
         for name, count in self.cache.counts().items():
             self._stats.set_value(f"crawlcache/{name}", count)
-
-
-def _twisted_reactor() -> Any:
-    """The reactor, unless there is an asyncio loop to use instead."""
-    reactor = sys.modules.get("twisted.internet.reactor")
-    return None if "asyncio" in type(reactor).__module__ else reactor
-
-
-async def _sleep(seconds: float) -> None:
-    reactor = _twisted_reactor()
-    await (maybe_deferred_to_future(deferLater(reactor, seconds)) if reactor else asyncio.sleep(seconds))
-
-
-async def _in_thread(*call: Any) -> Any:
-    if (reactor := _twisted_reactor()) is None:
-        return await in_thread(*call)
-    # Twisted's own pool has ten threads, and name look-ups need those.
-    done: Deferred[Any] = Deferred()
-    start(*call).add_done_callback(lambda future: reactor.callFromThread(done.callback, future))
-    return (await maybe_deferred_to_future(done)).result()

@@ -27,6 +27,11 @@ def answered(fetch: Fetch, request: Request, response: Response) -> Hit | None:
     )
 
 
+def add_owed_cookies(fetch: Fetch, response: Response) -> None:
+    for line in fetch.owed_cookies:
+        response.headers.appendlist("Set-Cookie", line.encode("latin-1"))
+
+
 def store(fetch: Fetch, request: Request, response: Response) -> None:
     flags = [flag for flag in response.flags if flag != "cached"]
     if not _INCOMPLETE.isdisjoint(flags):

@@ -11,10 +11,10 @@ from scrapy.extensions import httpcache
 from scrapy.utils.misc import load_object
 
 from .._native import Fetch, Hit
-from ..door import amend
 from ..errors import Error, SettingError
 from . import responses
 from .doors import Doors
+from .sending import CATCH_UP, Amended, catch_up
 from .settings import open_cache, options
 
 if TYPE_CHECKING:
@@ -46,7 +46,10 @@ class CacheStorage:
     def open_spider(self, spider: scrapy.Spider) -> None:
         self._doors = Doors(self.cache, spider.crawler)
         self._subpartition = f"spider {spider.name}" if self._scope == "spider" else None
-        spider.crawler.signals.connect(self._sending, signals.request_reached_downloader)
+        self._crawler = spider.crawler
+        # A storage cannot wait for a download, so the catch-up comes after the last middleware.
+        if engine := vars(spider.crawler).get("_engine") or vars(spider.crawler).get("engine"):
+            engine.downloader.middleware.methods["process_request"].append(self._sending)
         spider.crawler.signals.connect(self._downloaded, signals.response_downloaded)
 
     def close_spider(self, spider: scrapy.Spider) -> None:
@@ -61,6 +64,10 @@ class CacheStorage:
         # Scrapy also stores what it never looked up, and a stored reply that a 304 has confirmed.
         if fetch is None or "cached" in response.flags:
             fetch = self._begin(request)
+        if owed := [line.encode("latin-1") for line in fetch.owed_cookies]:
+            response = response.replace(headers=response.headers.copy())
+            own = [line for line in response.headers.getlist("Set-Cookie") if line not in owed]
+            response.headers.setlist("Set-Cookie", own)
         responses.answered(fetch, request, response)
         responses.store(fetch, request, response)
 
@@ -85,7 +92,6 @@ class CacheStorage:
         if isinstance(step, Hit):
             return responses.replay(step, request)
         self._fetches[request] = step
-        amend(request.headers, step.amendments)
         if _ERRORS_ARE_MISSES and step.info[1] == "unreadable" and not self.cache._native.is_remote:
             raise Error("the stored copy is damaged")
         return None
@@ -102,12 +108,24 @@ class CacheStorage:
         assert isinstance(step, Fetch), "a retry is never a hit"
         return step
 
-    def _sending(self, request: Request) -> None:
+    async def _sending(self, request: Request, spider: Any = None) -> Response | None:
         """Every download is watched, or a login marked `dont_cache` would go unseen."""
-        if request not in self._fetches:
-            fetch = self._fetches[request] = self._begin(request)
-            amend(request.headers, fetch.amendments)
+        if CATCH_UP in request.meta:
+            return None
+        fetch = self._fetches.pop(request, None) or self._begin(request)
+        try:
+            failure = await catch_up(self._crawler, fetch, request)
+        except BaseException:
+            fetch.abandon()
+            raise
+        if failure:
+            fetch.abandon()
+            request.meta["_dont_cache"] = True
+            return responses.replay(failure, request)
+        self._fetches[request] = Amended(fetch, request).fetch
+        return None
 
     def _downloaded(self, response: Response, request: Request) -> None:
         if (fetch := self._fetches.get(request)) is not None:
-            fetch.observe(response.status, response.headers)
+            fetch.report(response.status, response.headers, response.body)
+            responses.add_owed_cookies(fetch, response)

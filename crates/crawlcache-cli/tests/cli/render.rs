@@ -92,7 +92,10 @@ fn a_crawl_follows_rendered_links_and_extract_reads_the_snapshots() {
     let (user, (origin, _)) = (User::new(), shop());
     let crawl = format!("--url={} --browser -rps=1000", origin.url("/shop/"));
     user.run(&crawl).says("Rendered 2 pages").says("0 failures");
-    assert_eq!(origin.take_paths(), "/shop/ /shop/?second /shop/api /shop/api?second /shop/app.js");
+    // Each tab starts a session of its own.
+    let twice =
+        "/shop/ /shop/ /shop/?second /shop/?second /shop/api /shop/api?second /shop/app.js /shop/app.js";
+    assert_eq!(origin.take_paths(), twice);
     user.run_without_browser(&crawl).says("saved 2 renders").says("0 failures");
 
     user.write("schema.json", r#"{"price": "number"}"#);

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use crawlcache::{Control, Hit, Lookup};
+use crawlcache::{Control, Hit, Lookup, Reply};
 use http::{Extensions, HeaderName, HeaderValue, StatusCode, Version};
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use hyper::ext::ReasonPhrase;
@@ -14,6 +14,7 @@ use reqwest_middleware::{Error, Next};
 use url::Url;
 
 use super::{CacheInfo, CacheMiddleware};
+use crate::catch_up;
 use crate::fetch::head_of;
 use crate::recording::Recording;
 
@@ -43,6 +44,15 @@ impl CacheMiddleware {
             Lookup::Offline(miss) => return Err(Error::middleware(miss)),
             Lookup::Fetch(fetch) => fetch,
         };
+        let timeout = request.timeout().copied();
+        let send = |earlier| download(earlier, timeout, extensions.clone(), next.clone());
+        match catch_up(&mut fetch, send).await {
+            Ok(None) => {}
+            Ok(Some(failure)) => return Ok(replay(*failure, url)),
+            Err(error) => return fetch.failed().map(|hit| replay(*hit, url)).ok_or(error),
+        }
+        fetch.url().into_iter().for_each(|url| request.url_mut().clone_from(url));
+        fetch.body().into_iter().for_each(|body| *request.body_mut() = Some(body.clone().into()));
         for (name, value) in fetch.amendments().iter().filter_map(line) {
             if value.is_empty() {
                 request.headers_mut().remove(name)
@@ -50,13 +60,16 @@ impl CacheMiddleware {
                 request.headers_mut().insert(name, value)
             };
         }
-        let response = match next.run(request, extensions).await {
+        let mut response = match next.run(request, extensions).await {
             Ok(response) => response,
             Err(error) => return fetch.failed().map(|hit| replay(*hit, url)).ok_or(error),
         };
         let head = head_of(&response);
         if let Some(hit) = fetch.answered(&head) {
             return Ok(replay(*hit, url));
+        }
+        for owed in fetch.owed_cookies().iter().filter_map(|line| HeaderValue::from_bytes(line).ok()) {
+            response.headers_mut().append(http::header::SET_COOKIE, owed);
         }
         let info = CacheInfo { outcome: fetch.outcome(), reason: fetch.reason(), age: Duration::ZERO };
         let mut recording = Recording::begin(fetch, &head, &self.budget);
@@ -69,6 +82,21 @@ impl CacheMiddleware {
         response.extensions_mut().insert(info);
         Ok(at(url, response))
     }
+}
+
+/// The whole reply to a request of a catch-up.
+async fn download(
+    earlier: crawlcache::Request,
+    timeout: Option<Duration>,
+    mut extensions: Extensions,
+    next: Next<'_>,
+) -> Result<Reply, Error> {
+    let mut request = Request::new(earlier.method.parse().map_err(Error::middleware)?, earlier.url);
+    *request.headers_mut() = earlier.headers.iter().filter_map(line).collect();
+    *request.body_mut() = earlier.body.filter(|body| !body.is_empty()).map(Body::from);
+    *request.timeout_mut() = timeout;
+    let response = next.run(request, &mut extensions).await?;
+    Ok(Reply::new(head_of(&response), response.bytes().await?))
 }
 
 fn line((name, value): (&[u8], &[u8])) -> Option<(HeaderName, HeaderValue)> {

@@ -87,7 +87,7 @@ impl Builder {
     /// Keeps cookies in this store, such as a [`reqwest::cookie::Jar`].
     #[must_use]
     pub fn cookie_provider(mut self, cookies: Arc<dyn CookieStore>) -> Self {
-        (self.cache.cookies, self.cache.jar) = (Some(cookies), Jar::own());
+        self.cache.cookies = Some(cookies);
         self
     }
 
@@ -177,7 +177,7 @@ impl CacheMiddleware {
             budget,
             headers,
             cookies: None,
-            jar: Jar::None,
+            jar: Jar::own(),
             most_redirects: 10,
             proxies: ProxyChoice::Fixed(None),
             identity: None,
@@ -200,7 +200,8 @@ impl Middleware for CacheMiddleware {
         *request.headers_mut() = headers;
         let own = extensions.get::<Control>().cloned().unwrap_or_default();
         let control = Control {
-            jar: self.jar.clone(),
+            jar: self.jar,
+            catches_up: true,
             identity: own.identity.or_else(|| self.identity.clone()),
             partition: own.partition.or_else(|| self.partition.clone()),
             ..own

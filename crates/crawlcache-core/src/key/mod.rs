@@ -14,8 +14,8 @@ pub use self::rules::KeyRules;
 use self::rules::matches_any;
 use crate::body_digest::ParsedBody;
 use crate::digest::SlowHash;
-use crate::identity::{self, Caller};
 use crate::normal_url::{normalise, settle_escapes};
+use crate::session::{self, Caller};
 use crate::standard::Standard;
 use crate::{Address, Digest, KeyPart, MediaType, Mode, Request, secrets};
 
@@ -59,12 +59,12 @@ impl Keyer {
 
     /// Where the reply to `request` belongs, with each cookie counting by value.
     pub fn address(&self, request: &Request) -> Address {
-        self.address_of(request, &self.caller(request))
+        self.address_of(request, &Caller::by_value(self, request))
     }
 
-    /// Where the reply to `request` belongs, given the labels of its cookies.
-    pub fn address_of(&self, request: &Request, caller: &Caller) -> Address {
-        let (url, mut parts) = self.parts(request, caller, |_| true);
+    /// Where the reply to `request` belongs, given who makes it.
+    pub(crate) fn address_of(&self, request: &Request, caller: &Caller) -> Address {
+        let (url, mut parts) = self.parts(request, caller);
         let mut sends_token = false;
         if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
             let body = ParsedBody::new(MediaType::of(&request.headers), body);
@@ -114,43 +114,35 @@ impl Keyer {
         }
     }
 
-    /// The request's cookies, each counting by value.
-    pub fn caller(&self, request: &Request) -> Caller {
-        Caller::unlabelled(request, |name| self.ignores_cookie(name))
-    }
-
     /// Whether a cookie of this name is left out of the key.
     pub fn ignores_cookie(&self, name: &str) -> bool {
-        identity::is_ignored_cookie(name)
+        session::is_vendors_cookie(name)
             || matches_any(&self.rules.ignore_cookies, name)
             || matches_any(&self.rules.ignore_headers, "cookie")
     }
 
-    /// A login's URL, credentials and fields, less its form tokens; `None` if its body is a stream.
-    pub(crate) fn login_digest(&self, request: &Request, caller: &Caller) -> Option<Digest> {
-        let is_kept =
-            |name: &str| secrets::is_credential_header(name) && !identity::is_form_token(name, false);
-        let (url, parts) = self.parts(request, caller, is_kept);
-        let address = parts.finish(&request.method, url);
-        let body = ParsedBody::new(MediaType::of(&request.headers), request.body.as_ref()?);
-        let body = body.digest_less_tokens(request.url.host_str().unwrap_or_default(), &self.slow_hash);
-        Some(Digest::of_fields([Digest::of(address.url.as_bytes()), body].into_iter().chain(address.marks)))
+    pub(crate) fn is_strict(&self) -> bool {
+        self.standard.is_some()
+    }
+
+    pub(crate) fn ignores_parameter(&self, name: &str) -> bool {
+        self.rules.ignores_parameter(name)
+    }
+
+    /// The slow hash of the passwords in a request's body.
+    pub(crate) fn password_digest(&self, request: &Request) -> Option<Digest> {
+        let passwords =
+            ParsedBody::new(MediaType::of(&request.headers), request.body.as_ref()?).passwords()?;
+        Some(self.slow_hash.digest(request.url.host_str().unwrap_or_default(), &passwords.0))
     }
 
     /// The stored URL, and every part but the body.
-    fn parts(
-        &self,
-        request: &Request,
-        caller: &Caller,
-        has_header: impl Fn(&str) -> bool,
-    ) -> (String, Parts) {
+    fn parts(&self, request: &Request, caller: &Caller) -> (String, Parts) {
         let mut parts = Parts::default();
         let url = self.add_url(&request.url, &mut parts);
         for (name, value) in request.headers.iter() {
             let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-            if has_header(&name) {
-                self.add_header(request, &name, value, &mut parts);
-            }
+            self.add_header(request, &name, value, &mut parts);
         }
         if let Some(identity) = request.control.identity.as_ref().or(self.rules.identity.as_ref()) {
             parts.marks.push(Digest::of_fields(["identity", identity]));
@@ -163,7 +155,7 @@ impl Keyer {
         if let (None, Some(proxy)) = (partition, &request.control.proxy) {
             parts.add("proxy".into(), &proxy.key_part(&request.headers, &self.slow_hash));
         }
-        parts.add_cookies(caller);
+        parts.add_session(caller);
         (url, parts)
     }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use crate::identity::{self, Caller, Cookie, Label};
 use crate::secrets::Echoes;
+use crate::session::Caller;
 use crate::{Address, Digest, KeyPart};
 
 /// Gathers the parts of one key. Parts of one name keep their order; names are sorted.
@@ -30,38 +30,18 @@ impl Parts {
         self.add_digest(name, digest);
     }
 
-    /// Followers come last, since they add nothing to a request that shows whom they follow.
-    pub(super) fn add_cookies(&mut self, caller: &Caller) {
-        // A cookie that is set without a path piles up, once for each folder.
-        let is_repeat = |index: usize, cookie: &Cookie| {
-            cookie.label != Label::Value
-                && caller.cookies[..index]
-                    .iter()
-                    .any(|each| (&each.name, &each.label) == (&cookie.name, &cookie.label))
-        };
-        let cookies =
-            || caller.cookies.iter().enumerate().filter(|(index, cookie)| !is_repeat(*index, cookie));
-        for (_, cookie) in cookies() {
-            let name = || format!("cookie {}", cookie.name);
-            match cookie.label {
-                Label::Value if identity::is_preference(&cookie.name) => {
-                    self.add_digest(name(), Digest::of(&cookie.value))
-                }
-                Label::Value => self.add_secret(name(), &cookie.value, Digest::of(&cookie.value)),
-                Label::Successor(digest) | Label::Login(digest) => {
-                    self.add_secret(name(), &cookie.value, digest)
-                }
-                Label::Anonymous | Label::Follower(_) | Label::Visitor(_) => {}
-            }
+    /// This comes last, since a session's credentials add nothing to a request that shows them.
+    pub(super) fn add_session(&mut self, caller: &Caller) {
+        let is_shown =
+            |digest: &&Digest| self.values.values().any(|it| Digest::of(it.as_bytes()) == **digest);
+        let hidden: Vec<Digest> = caller.credentials.iter().filter(|it| !is_shown(it)).copied().collect();
+        for (name, digest) in
+            hidden.into_iter().map(|it| ("credentials", it)).chain(caller.login.map(|it| ("login", it)))
+        {
+            self.add_secret(name.into(), &[], digest);
         }
-        let shown = self.marks.len();
-        for (_, cookie) in cookies() {
-            if let Label::Follower(marks) | Label::Visitor(marks) = &cookie.label
-                && !marks.iter().all(|mark| self.marks[..shown].contains(mark))
-            {
-                self.add_digest(format!("cookie {}", cookie.name), Digest::of_fields(marks.iter()));
-                self.marks.extend(marks.iter());
-            }
+        for (cookie, digest) in caller.cookies.iter().filter_map(|it| Some((it, it.keyed_as?))) {
+            self.add_secret(format!("cookie {}", cookie.text), &cookie.value, digest);
         }
     }
 

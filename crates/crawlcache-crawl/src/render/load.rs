@@ -235,7 +235,7 @@ impl<'a> Load<'a> {
         {
             return self.refuse(&paused);
         }
-        let request = requests::request(event, self.renderer.profile, &self.jar);
+        let request = requests::request(event, self.renderer.profile, self.jar);
         let Some(mut request) = request.map(|request| fetcher.routed(request)) else {
             self.recording.spoil("it makes a request that cannot go through the cache".into());
             return self.refuse(&paused);

@@ -13,11 +13,11 @@ use super::devtools::text;
 const LARGEST_BODY: usize = 64 << 20;
 
 /// The request of a `Fetch.requestPaused` event, with the profile's credentials if it goes to their host.
-pub(super) fn request(paused: &Value, profile: &Profile, jar: &Jar) -> Option<Request> {
+pub(super) fn request(paused: &Value, profile: &Profile, jar: Jar) -> Option<Request> {
     let asked = &paused["request"];
     let mut request = profile.request(&parse_url(text(&asked["url"])).ok()?);
     request.method = text(&asked["method"]).to_ascii_uppercase();
-    request.control.jar = jar.clone();
+    (request.control.jar, request.control.catches_up) = (jar, true);
     let is_scripted = is_scripted(text(&paused["resourceType"]));
     for (name, value) in asked["headers"].as_object()? {
         let (value, own) = (text(value), request.headers.get(name).filter(|own| own != b"*/*"));
@@ -43,7 +43,11 @@ fn is_scripted(resource_type: &str) -> bool {
 /// with other clients.
 pub fn note_browser_defaults(request: &mut Request, resource_type: &str) {
     request.defaults = crawlcache_core::browser_defaults(request, is_scripted(resource_type));
-    request.control.is_scripted = !resource_type.eq_ignore_ascii_case("document");
+    // A page's pictures, styles and scripts come in whatever order the browser likes.
+    let is_asked_for = resource_type.is_empty()
+        || is_scripted(resource_type)
+        || resource_type.eq_ignore_ascii_case("document");
+    request.control.is_unordered = !is_asked_for && request.is_safe();
 }
 
 /// The user's cookies, less those that the site has replaced, and then the browser's.

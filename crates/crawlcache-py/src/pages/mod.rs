@@ -57,7 +57,7 @@ impl Pages {
 
     fn request(&self, asked: &Asked<'_>, resource_type: &str) -> PyResult<Request> {
         let mut request = crate::cache::request(asked)?;
-        request.control.jar = self.0.get().jar.clone();
+        (request.control.jar, request.control.catches_up) = (self.0.get().jar, true);
         note_browser_defaults(&mut request, resource_type);
         Ok(request)
     }

@@ -57,8 +57,8 @@ impl Render {
 
     /// Gives a request the page's options, and notes it if the page depends on it.
     pub(super) fn sending(&self, request: &mut Request, resource_type: &str) -> Option<Sent> {
-        let Control { jar, is_scripted, .. } = std::mem::take(&mut request.control);
-        request.control = Control { jar, is_scripted, ..self.page.control.clone() };
+        let Control { jar, catches_up, is_unordered, .. } = std::mem::take(&mut request.control);
+        request.control = Control { jar, catches_up, is_unordered, ..self.page.control.clone() };
         self.with_task(|task| {
             Some(task.recording.sending(request, Purpose::of(resource_type, task.has_screenshot)?))
         })?

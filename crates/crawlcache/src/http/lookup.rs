@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use crawlcache_core::{Action, Digest, Entry, Key, Reason, Request, Role};
+use crawlcache_core::{Action, Digest, Entry, Key, Plan, Reason, Request, Role};
 
-use super::{Fetch, Found, Hit, Outcome};
+use super::{Fetch, Hit, Outcome};
 use crate::Cache;
 use crate::flights::{Flight, PATIENCE, Taken};
 use crate::store::{Change, Read};
@@ -83,26 +83,21 @@ impl Cache {
     pub fn poll(&self, request: &Request, waited: Option<Wait>) -> Step {
         let engine = &self.engine;
         engine.keep_ticking();
-        engine.recall_sessions(request);
         let mut found = engine.consider(request, Read::SERVE);
-        let mut stripped = None;
-        if !matches!(found.decision.action, Action::Serve | Action::Fail) {
-            let is_form = found.decision.reason == Reason::Login;
-            stripped = engine.without_foreign_sessions(engine.exchange(request, &found.asker), is_form);
-            found = stripped.as_ref().map_or(found, |request| engine.consider_stripped(request));
-        }
-        let request = stripped.as_ref().unwrap_or(request);
         let mut flight = None;
         let wants_own = request.control.refresh
             || request.control.retry
-            || found.decision.reason == Reason::Login
+            || matches!(
+                found.plan.decision.reason,
+                Reason::Login | Reason::Step | Reason::Repeat | Reason::Poll
+            )
             || engine.settings.policy.role != Role::Cache;
-        if matches!(found.decision.action, Action::Fetch | Action::Revalidate) && !wants_own {
-            match Flight::start(engine, found.address.key, waited.is_none()) {
+        if matches!(found.plan.decision.action, Action::Fetch | Action::Revalidate) && !wants_own {
+            match Flight::start(engine, found.plan.address.key, waited.is_none()) {
                 Ok(started) => {
                     // The last holder may have stored it between our read and our lease.
-                    if started.follows_another && found.decision.reason != Reason::Unreadable {
-                        found = engine.find(request, Read::SERVE);
+                    if started.follows_another && found.plan.decision.reason != Reason::Unreadable {
+                        found = engine.consider(request, Read::SERVE);
                     }
                     flight = Some(started);
                 }
@@ -117,22 +112,22 @@ impl Cache {
                         return Step::Wait(wait);
                     }
                     // The last of those holders may only have found that it was stored.
-                    found = engine.find(request, Read::SERVE);
+                    found = engine.consider(request, Read::SERVE);
                 }
             }
         }
         Step::Done(match engine.serve_fresh(request, &mut found) {
             Some(hit) => Lookup::Hit(hit),
-            None if found.decision.action == Action::Fail => {
-                let reason = found.decision.reason;
+            None if found.plan.decision.action == Action::Fail => {
+                let reason = found.plan.decision.reason;
                 engine.count(Outcome::Miss.name(), reason.name(), 1);
                 Lookup::Offline(OfflineMiss {
                     method: request.method.clone(),
-                    url: found.address.url,
+                    url: found.plan.address.url,
                     reason,
                 })
             }
-            None => Lookup::Fetch(Fetch::begin(self, request, found, flight, stripped.is_some())),
+            None => Lookup::Fetch(Fetch::begin(self, request, found, flight)),
         })
     }
 
@@ -169,8 +164,9 @@ impl Cache {
         request.headers.get("range").is_none().then_some(())?;
         self.engine.keep_ticking();
         let mut found = self.engine.consider(request, Read { body: false, ..Read::SERVE });
-        let is_same = found.stored.as_ref().map(version) == Some(version(&earlier.entry));
-        (is_same && found.decision.reason == earlier.reason).then_some(())?;
+        let is_same = found.plan.stored.as_ref().map(version) == Some(version(&earlier.entry));
+        (is_same && found.plan.decision.reason == earlier.reason && !found.visit.needs_body())
+            .then_some(())?;
         let mut hit = self.engine.serve_fresh(request, &mut found)?;
         hit.entry.body = earlier.entry.body.clone();
         Some(hit)
@@ -183,17 +179,17 @@ impl Cache {
 
     /// Where the reply to a request is stored, or would be.
     pub fn address(&self, request: &Request) -> crawlcache_core::Address {
-        self.engine.find(request, Read::INSPECT_RECORD).address
+        self.engine.find(request, Read::INSPECT_RECORD).or_rival().address
     }
 
     /// The entry stored for a request, fresh or not. It counts as no hit.
     pub fn stored(&self, request: &Request) -> Option<Entry> {
-        self.engine.find(request, Read::INSPECT).stored
+        self.engine.find(request, Read::INSPECT).or_rival().stored
     }
 
     /// Keeps a note with the entry for `request`, if its body is still the one with this digest.
     pub fn annotate(&self, request: &Request, body: Digest, name: &str, note: Bytes) {
-        let Found { address, stored, .. } = self.engine.find(request, Read::INSPECT);
+        let Plan { address, stored, .. } = self.engine.find(request, Read::INSPECT);
         if let Some(mut entry) =
             stored.filter(|entry| entry.record.body_digest == body && self.engine.is_recording())
         {
@@ -206,7 +202,7 @@ impl Cache {
     /// Drops the reply to `request`, which turned out to be bad, and the redirects that led to it.
     /// Returns whether there was one.
     pub fn reject(&self, request: &Request) -> bool {
-        let address = self.engine.find(request, Read::INSPECT).address;
+        let address = self.engine.find(request, Read::INSPECT).or_rival().address;
         self.pages().reject_snapshots(&address.url);
         self.reject_entry(address.key, &address.url) || self.pages().reject_data(&address.url)
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use crawlcache_core::{Entry, Reason};
 
 pub use fetch::{Fetch, Verdict};
-pub(crate) use find::Found;
+use find::Found;
 pub use lookup::{Lookup, OfflineMiss, Step, Wait};
 pub(crate) use senders::{Senders, names_sender};
 pub(crate) use trail::Trail;

@@ -1,12 +1,11 @@
 //! Code that runs between the cache and the network, and may add credentials that no key has seen.
 //!
 //! Such a [sender](crawlcache_core::Control::sender) gets stored replies only from a site to which it
-//! was seen to send a request unchanged: in this process, or when the reply was stored. A reply that
-//! 0.1.0 stored does not say who sent it; there the sender's names decide.
+//! was seen to send a request unchanged: in this process, or when the reply was stored.
 
 use std::collections::HashMap;
 
-use crawlcache_core::{Digest, Headers, Notes, Record, Request, secrets};
+use crawlcache_core::{Digest, Headers, Notes, Record, Request};
 
 use crate::engine::Engine;
 use crate::{fork, lock};
@@ -41,8 +40,7 @@ impl Engine {
             Some(note) if note[..] == sender.0 => Some(*known.entry(sender).or_insert(true)),
             _ => known.get(&sender).copied(),
         });
-        let mut layers = request.control.sender.iter().flat_map(|layers| layers.split(' '));
-        seen.unwrap_or_else(|| note.is_none() && !layers.any(secrets::hints_at_user))
+        seen.unwrap_or(false)
     }
 
     /// Whether a request that went out with these headers is the one that was looked up.

@@ -5,10 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use crawlcache_core::units::show_duration;
-use crawlcache_core::{Action, Decision, Key, KeyPart, Layer, Reason, Record, Request, Ttl};
+use crawlcache_core::{Action, Decision, Key, KeyPart, Layer, Plan, Reason, Record, Request, Ttl};
 use url::{Position, Url};
 
-use crate::http::Found;
 use crate::store::Read;
 use crate::{Cache, Error};
 
@@ -22,6 +21,8 @@ pub struct Explanation {
     pub decision: Decision,
     /// The request's key.
     pub key: Key,
+    /// Its method.
+    pub method: String,
     /// Its URL as stored.
     pub url: String,
     /// What else is in its key.
@@ -30,6 +31,8 @@ pub struct Explanation {
     pub ttl: Option<Ttl>,
     /// The record under that key, and its age.
     pub stored: Option<(Record, Duration)>,
+    /// If there is none, but a copy that came after other steps of a session: what those differ in.
+    pub other_steps: Vec<&'static str>,
     /// If there is none: the most similar one, and how its key differs.
     pub nearest: Option<(Record, Vec<Difference>)>,
 }
@@ -55,6 +58,47 @@ impl Explanation {
             Action::Pass => "bypass",
         }
     }
+
+    /// The settings that would make the request a hit, each with the condition on which that is right.
+    pub fn remedies(&self) -> Vec<String> {
+        let path = Url::parse(&self.url)
+            .map_or_default(|url| url.path().to_owned() + url.query().map_or("", |_| "?*"));
+        let ignore = |Difference { part, .. }: &Difference| {
+            let (option, name) = match part.split_once(' ') {
+                Some(("parameter", name)) => ("params", name),
+                Some(("header", name)) => ("headers", name),
+                Some(("cookie", name)) => ("cookies", name),
+                _ if part == "proxy" => {
+                    return Some("if the proxies get the same pages, give them one partition".into());
+                }
+                _ => return None,
+            };
+            let flag = option.trim_suffix('s');
+            Some(format!(
+                "if {part} does not change the page, add it to ignore_{option} (--ignore-{flag} {name})"
+            ))
+        };
+        let step = |step: &&str| match step.contains("cookie") {
+            true => {
+                "if that cookie does not change the page, add its name to ignore_cookies (--ignore-cookie)"
+            }
+            false => "if the earlier request only asks, add the rule PATTERN=read-only for its URL (--rule)",
+        };
+        let mut remedies: Vec<String> = match self.decision.reason {
+            Reason::Method | Reason::Step | Reason::Repeat
+                if self.method == "POST" || self.method == "GET" =>
+            {
+                vec![format!("if this request only asks, add the rule {path}=read-only (--rule)")]
+            }
+            Reason::Method => vec![format!("add {} to methods (--methods)", self.method)],
+            Reason::Expired => vec!["raise ttl (--ttl)".into()],
+            Reason::Sender => vec!["name the user with identity".into()],
+            Reason::Steps => self.other_steps.iter().map(step).map(str::to_owned).collect(),
+            _ => self.nearest.iter().flat_map(|(_, differences)| differences).filter_map(ignore).collect(),
+        };
+        remedies.dedup();
+        remedies
+    }
 }
 
 impl fmt::Display for Explanation {
@@ -73,13 +117,27 @@ impl fmt::Display for Explanation {
             Reason::Method => "this method is not among those that are cached".into(),
             Reason::Uncacheable => "ranges, preconditions and streamed bodies are not cached".into(),
             Reason::Rule => "a rule says never to store this".into(),
-            Reason::Login => "a login, and the form that it is posted from, are always fetched".into(),
+            Reason::Login => "a login, and a temporary redirect that a user got, are always fetched".into(),
+            Reason::Steps if self.other_steps.is_empty() => {
+                "the stored copy was made for a visitor with other cookies".into()
+            }
+            Reason::Steps => format!(
+                "the stored copy is from a session that differs in {}, which may change the page",
+                self.other_steps.join(" and ")
+            ),
+            Reason::Step => "this request changes its session, so the site has to see it".into(),
+            Reason::Repeat => "this session has asked for it before, and may get the next page now".into(),
+            Reason::Poll => "the reply has been polled, and may have changed".into(),
+            Reason::RefusedToken => "the stored copy holds a token that the site has refused".into(),
+            Reason::Sender => "code that runs after the cache may change the request".into(),
             Reason::StaleAccepted | Reason::StaleWhileRevalidate => {
                 format!("the stored copy is {age} old, and may be served expired")
             }
             other => other.to_string(),
         };
-        write!(out, "{}: {why}\nurl: {}\nkey: {}", self.verdict(), self.url, self.key)?;
+        write!(out, "{}: {why}", self.verdict())?;
+        self.remedies().iter().try_for_each(|remedy| write!(out, "\nto hit: {remedy}"))?;
+        write!(out, "\nurl: {}\nkey: {}", self.url, self.key)?;
         for KeyPart { name, value } in &self.parts {
             write!(out, "\n  {name}: {value}")?;
         }
@@ -97,11 +155,13 @@ impl Cache {
     /// Says what [`Self::lookup`] would do with a request, and does none of it.
     pub fn explain(&self, request: &Request) -> Result<Explanation, Error> {
         let engine = &self.engine;
-        let Found { address, stored, decision, .. } = engine.find(request, Read::INSPECT);
+        let plan = engine.find(request, Read::INSPECT);
+        let other_steps = plan.other_steps();
+        let Plan { address, stored, decision, .. } = plan;
         let ttl =
             engine.settings.policy.ttl_of(&address.url, stored.as_ref().map(|entry| &entry.record.head));
         let mut nearest: Option<(Record, Vec<Difference>)> = None;
-        if stored.is_none() {
+        if stored.is_none() && other_steps.is_empty() {
             let requested = facts(&address.method, &address.url, &address.parts);
             let nearby = nearby_prefixes(&address.url);
             let mut prefixes: Vec<String> = nearby.iter().map(|(prefix, _)| prefix.clone()).collect();
@@ -121,7 +181,9 @@ impl Cache {
             }
         }
         Ok(Explanation {
-            decision: engine.screen(request).unwrap_or(decision),
+            decision: engine.screen(request, &address.url).unwrap_or(decision),
+            method: address.method,
+            other_steps,
             key: address.key,
             url: address.url,
             parts: address.parts,

@@ -48,24 +48,18 @@ impl Upkeep<'_> {
     /// in every layer. Returns how many HTTP replies that were.
     pub fn clear(&self, host: Option<&UrlPattern>) -> Result<u64, Error> {
         let mut replies = 0;
-        // Claims are of no host, and go last since they guard the replies.
-        let others = Layer::ALL.iter().copied().filter(|layer| *layer != Layer::Claim).collect();
-        for layers in [others].into_iter().chain(host.is_none().then(|| vec![Layer::Claim])) {
-            let listed =
-                self.cache.entries().list(&layers, &host.map_or(vec![String::new()], UrlPattern::prefixes));
-            let mut chosen = |listed: Listed| {
-                let (key, layer, url) = listed.map_or_else(
-                    |bad| (bad.key, Layer::Http, bad.url),
-                    |good| (good.key, good.layer, good.url),
-                );
-                let is_chosen = host.is_none_or(|host| host.matches(&url));
-                replies += u64::from(is_chosen && layer == Layer::Http);
-                is_chosen.then_some(key)
-            };
-            self.cache
-                .entries()
-                .delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
-        }
+        let listed =
+            self.cache.entries().list(Layer::ALL, &host.map_or(vec![String::new()], UrlPattern::prefixes));
+        let mut chosen = |listed: Listed| {
+            let (key, layer, url) = listed
+                .map_or_else(|bad| (bad.key, Layer::Http, bad.url), |good| (good.key, good.layer, good.url));
+            let is_chosen = host.is_none_or(|host| host.matches(&url));
+            replies += u64::from(is_chosen && layer == Layer::Http);
+            is_chosen.then_some(key)
+        };
+        self.cache
+            .entries()
+            .delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
         self.shrink()?;
         Ok(replies)
     }

@@ -32,7 +32,7 @@ impl Check {
             cache: cache.clone(),
             dependencies,
             recording: Recording::new(cache, page, false),
-            jar: if let Jar::Own(_) = page.control.jar { page.control.jar.clone() } else { Jar::own() },
+            jar: if let Jar::Own(_) = page.control.jar { page.control.jar } else { Jar::own() },
             cookies: CookieStore::default(),
             under_way: 0..0,
             urls: Vec::new(),
@@ -83,7 +83,8 @@ impl Check {
     fn repeat(&self, dependency: &Dependency, base: impl Fn(&Url) -> Request) -> Option<Request> {
         let mut request = base(&dependency.url.parse().ok()?);
         request.headers.overlay(&dependency.headers);
-        (request.defaults, request.control.jar) = (dependency.defaults.clone(), self.jar.clone());
+        (request.defaults, request.control.jar) = (dependency.defaults.clone(), self.jar);
+        request.control.catches_up = true;
         let (mut pairs, set) = (Vec::new(), self.cookies.matches(&request.url));
         for name in &dependency.cookie_names {
             match set.iter().filter(|cookie| cookie.name() == name).max_by_key(|cookie| cookie.path.len()) {

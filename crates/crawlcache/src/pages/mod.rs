@@ -132,11 +132,16 @@ impl Pages<'_> {
 impl Engine {
     fn page_address(&self, page: &PageRequest) -> Address {
         let digest = |text: &str| format!("#{}", Digest::of(text.as_bytes()));
-        let mut address = self.asker(&page.request).address.with_part(OPTIONS_PART, digest(&page.options));
+        let visit = self.visit(&page.request);
+        let mut address = visit.address.with_part(OPTIONS_PART, digest(&page.options));
+        if let Some(steps) = visit.chosen_steps() {
+            address = address.with_part("steps", format!("#{steps}"));
+            address.private |= visit.is_private();
+        }
         if let Some(fragment) = page.request.url.fragment() {
             address = address.with_part("fragment", digest(fragment));
         }
-        for other in page.also_as.iter().map(|request| self.asker(request).address) {
+        for other in page.also_as.iter().map(|request| self.visit(request).address) {
             if !other.parts.iter().all(|part| address.parts.contains(part)) {
                 address = address.with_part("also as", format!("#{}", other.key));
                 address.private |= other.private;
@@ -147,7 +152,7 @@ impl Engine {
     }
 
     fn find_page(&self, page: &PageRequest, address: &Address) -> (Option<Stored>, Decision) {
-        if let Some(decision) = self.screen(&page.request) {
+        if let Some(decision) = self.screen(&page.request, &address.url) {
             return (None, decision);
         }
         if self.settings.policy.mode.standard().is_some() {

@@ -119,7 +119,7 @@ impl Recording {
     /// Notes a request before it is looked up. It is told to accept no reply older than the page may be.
     pub fn sending(&self, request: &mut Request, purpose: Purpose) -> Sent {
         let engine = &self.cache.engine;
-        let address = engine.asker(request).address;
+        let address = engine.visit(request).address;
         let own_ttl = engine.settings.policy.ttl_of(&address.url, None);
         if let Some(Ttl::For(ttl)) = self.ttl.filter(|_| request.control.ttl.is_none())
             && own_ttl.is_some_and(|own| own.covers(ttl))

@@ -24,20 +24,18 @@ pub(super) struct MemoryStore {
 struct State {
     slots: HashMap<Key, Slot>,
     by_url: BTreeMap<(Layer, String), Key>,
-    by_use: BTreeMap<Rank, Key>,
+    by_use: BTreeMap<u64, Key>,
     uses: u64,
     size: u64,
     counts: Counts,
 }
 
-/// The order of eviction: claims last, and otherwise by the time of the last use.
-type Rank = (bool, u64);
-
 struct Slot {
     packed: Arc<[u8]>,
     /// The layer, and the URL followed by the key.
     place: (Layer, String),
-    rank: Rank,
+    /// When it was last used, by the count of uses.
+    rank: u64,
 }
 
 impl Slot {
@@ -59,7 +57,7 @@ impl State {
         if let Some(slot) = self.slots.get_mut(key) {
             self.by_use.remove(&slot.rank);
             self.uses += 1;
-            slot.rank = (slot.place.0 == Layer::Claim, self.uses);
+            slot.rank = self.uses;
             self.by_use.insert(slot.rank, *key);
         }
     }
@@ -77,7 +75,7 @@ impl MemoryStore {
     fn put(&self, entry: &Entry) {
         let record = &entry.record;
         let place = (record.layer, format!("{}\0{}", record.url, record.key));
-        let slot = Slot { packed: entry.pack(self.effort).into(), place, rank: Rank::default() };
+        let slot = Slot { packed: entry.pack(self.effort).into(), place, rank: 0 };
         let mut state = lock(&self.state);
         state.remove(&record.key);
         if slot.size() > self.max_size / 2 {

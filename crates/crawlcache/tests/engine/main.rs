@@ -11,3 +11,4 @@ mod replies;
 mod search;
 mod stores;
 mod support;
+mod twins;

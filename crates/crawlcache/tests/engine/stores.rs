@@ -128,21 +128,6 @@ fn the_cap_evicts_the_oldest(place: Place) {
     assert!(kept.is_sorted() && kept[50] && store.size().unwrap() <= 1_000_000, "{kept:?}");
 }
 
-fn the_cap_spares_claims(place: Place) {
-    let store =
-        store::open(&place.location, &Settings { max_size: Some(300_000), ..Settings::default() }).unwrap();
-    let claim = entry(Layer::Claim, "http://a.test/", "");
-    store.write(&[put(&claim)]).unwrap();
-    for number in 0..12 {
-        store
-            .write(&[put(&entry(Layer::Http, &format!("http://a.test/{number}"), noise(number, 50_000)))])
-            .unwrap();
-    }
-    store.compact().unwrap();
-    assert!(urls(&*store, Layer::Http, "").len() < 12);
-    assert_eq!(store.get(&claim.record.key, Read::INSPECT).unwrap(), Some(claim));
-}
-
 fn a_lease_has_one_owner_until_released_or_expired(place: Place) {
     let (one, other) = (place.open(), place.open());
     let (key, long) = (entry(Layer::Http, "http://a.test/", "").record.key, Duration::from_secs(30));
@@ -184,13 +169,13 @@ fn snapshots_are_confirmed_and_removed(place: Place) {
 }
 
 macro_rules! contract {
-    ($store:ident, $place:expr $(, $also:ident)*) => {
+    ($store:ident, $place:expr) => {
         mod $store {
             use super::*;
             contract!(@tests $place; entries_come_back_whole changes_apply_in_order counters_add_up
                 scans_see_each_entry_of_a_layer_and_prefix_once the_cap_evicts_the_oldest
                 a_lease_has_one_owner_until_released_or_expired age_survives_and_expires
-                snapshots_are_confirmed_and_removed $($also)*);
+                snapshots_are_confirmed_and_removed);
         }
     };
     (@tests $place:expr; $($test:ident)*) => {
@@ -222,15 +207,11 @@ fn on_server(kind: &'static str, has_leases: bool) -> Place {
     Place { location: access.with_option("timeout=30s").location(), has_leases, _guard: Box::new(()) }
 }
 
-contract!(
-    memory,
-    Place { location: Location::Memory, has_leases: false, _guard: Box::new(()) },
-    the_cap_spares_claims
-);
-contract!(sqlite, in_folder(), the_cap_spares_claims);
-contract!(redis, on_server("Redis", true), the_cap_spares_claims);
-contract!(redis_tls, on_server("RedisTls", true), the_cap_spares_claims);
-contract!(redis_cluster, on_server("Cluster", true), the_cap_spares_claims);
-contract!(s3, on_server("S3", false), the_cap_spares_claims);
-contract!(apify, on_server("Apify", false), the_cap_spares_claims);
-contract!(apify_folder, in_apify_folder(), the_cap_spares_claims);
+contract!(memory, Place { location: Location::Memory, has_leases: false, _guard: Box::new(()) });
+contract!(sqlite, in_folder());
+contract!(redis, on_server("Redis", true));
+contract!(redis_tls, on_server("RedisTls", true));
+contract!(redis_cluster, on_server("Cluster", true));
+contract!(s3, on_server("S3", false));
+contract!(apify, on_server("Apify", false));
+contract!(apify_folder, in_apify_folder());

@@ -65,7 +65,9 @@ pub fn open_folder(path: &Path) -> Cache {
 }
 
 pub fn get(path: &str) -> Request {
-    Request::get(&format!("https://example.com{path}")).unwrap()
+    let mut request = Request::get(&format!("https://example.com{path}")).unwrap();
+    request.control.catches_up = true;
+    request
 }
 
 pub fn reply(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crawlcache::pages::{PageLookup, PageRequest, Purpose, Received, Snapshot};
-use crawlcache::store::{self, Change};
+use crawlcache::store;
 use crawlcache::{Cache, Counts, Filter, Settings};
 use serde_json::json;
 
@@ -36,24 +36,22 @@ fn an_outage_costs_one_wait_and_ends_by_itself(kind: &str) {
     }
 }
 
-fn claims_and_rejections_outlast_an_outage(kind: &str) {
+fn rejections_outlast_an_outage(kind: &str) {
     let server = Server::start(kind);
     let [cache, other] = [server.relayed("a"), server.direct("a")].map(|access| open(&access));
     let store = store::open(cache.location(), &Settings::default()).unwrap();
     visit(&cache, 0..1);
     server.call(json!(["set_state", "refusing"]));
     cache.reject(&get("/0"));
-    assert!(store.write(&[Change::Put(claim().into())]).is_err());
     server.call(json!(["set_state", "up"]));
     eventually(|| {
         assert!(support::cached(&cache, &get("/0")).is_none());
         let _ = store.tick(&Counts::default(), true);
         support::cached(&other, &get("/0")).is_none()
-            && other.entries().get(&claim().record.key).unwrap().is_some()
     });
 }
 
-fn claims_and_rejections_outlast_their_process(kind: &str) {
+fn rejections_outlast_their_process(kind: &str) {
     let server = Server::start(kind);
     let state = tempfile::tempdir().unwrap();
     let mut access = server.relayed("a");
@@ -70,18 +68,13 @@ fn claims_and_rejections_outlast_their_process(kind: &str) {
     cache.flush();
     server.call(json!(["set_state", "refusing"]));
     cache.reject(&get("/0"));
-    let store = store::open(cache.location(), &Settings::default()).unwrap();
-    assert!(store.write(&[Change::Put(claim().into())]).is_err());
-    drop((cache, store));
+    drop(cache);
 
     server.call(json!(["set_state", "up"]));
     assert!(other.entries().get(&key).unwrap().is_some());
     drop(open(&access));
     assert_eq!(["/0", "/1"].map(|path| support::cached(&other, &get(path)).is_some()), [false, true]);
-    assert_eq!(
-        [key, claim().record.key].map(|key| other.entries().get(&key).unwrap().is_some()),
-        [false, true]
-    );
+    assert!(other.entries().get(&key).unwrap().is_none());
     assert_eq!(state.path().join("crawlcache").read_dir().unwrap().count(), 0);
 }
 
@@ -104,8 +97,8 @@ fn wrong_credentials_are_an_error_that_hides_them(kind: &str) {
 
 on_every_service! {
     an_outage_costs_one_wait_and_ends_by_itself
-    claims_and_rejections_outlast_an_outage
-    claims_and_rejections_outlast_their_process
+    rejections_outlast_an_outage
+    rejections_outlast_their_process
     looking_at_a_dead_store_is_an_error
     wrong_credentials_are_an_error_that_hides_them
 }

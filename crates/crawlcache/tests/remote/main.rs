@@ -16,7 +16,7 @@ mod upkeep;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crawlcache::{Cache, Entry, Layer, Outcome, Settings};
+use crawlcache::{Cache, Outcome, Settings};
 
 use crate::support::{ask, get, html};
 use crate::testbed::Access;
@@ -60,11 +60,6 @@ fn visit(cache: &Cache, pages: std::ops::Range<usize>) -> usize {
     let hits = pages.filter(is_hit).count();
     cache.flush();
     hits
-}
-
-fn claim() -> Entry {
-    let address = crawlcache_core::Address::new("", "cookie:".into(), Vec::new());
-    Entry::new(Layer::Claim, &address, html("").head, "".into(), std::time::UNIX_EPOCH)
 }
 
 #[track_caller]

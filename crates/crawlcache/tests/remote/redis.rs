@@ -1,4 +1,3 @@
-use crawlcache::store::{self, Change, Read};
 use serde_json::json;
 
 use crate::support::noise;
@@ -49,11 +48,9 @@ fn a_restart_between_two_requests_is_not_even_a_fault() {
 }
 
 #[test]
-fn a_full_server_still_gives_hits_or_evicts_all_but_the_claims() {
+fn a_full_server_still_gives_hits_or_evicts() {
     let server = Server::start("Redis");
     let (cache, warnings) = open_with_warnings(&server.direct("a"));
-    let store = store::open(cache.location(), &Settings::default()).unwrap();
-    store.write(&[Change::Put(claim().into())]).unwrap();
     visit(&cache, 0..2);
 
     server.ask(0, "CONFIG SET maxmemory 1");
@@ -69,7 +66,6 @@ fn a_full_server_still_gives_hits_or_evicts_all_but_the_claims() {
         cache.flush();
     }
     assert!((1..70).contains(&cache.upkeep().verify().unwrap().sound));
-    assert!(store.get(&claim().record.key, Read::SERVE).unwrap().is_some());
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! What to send to the origin, and what its answer means for the stored copy.
 
+mod catch_up;
 mod storing;
 
 use std::sync::{Arc, Once};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use crawlcache_core::session::{Exchange, Sessions, Ticket, withhold_sessions};
 use crawlcache_core::standard::Standard;
-use crawlcache_core::{Action, Address, Head, Headers, Reason, Refusal, Request};
+use crawlcache_core::{Action, Address, Head, Headers, Plan, Reason, Refusal, Request};
 
 pub use self::storing::Verdict;
 use super::{Found, Hit, Outcome};
@@ -19,20 +21,21 @@ const LIVE_TYPES: [&str; 2] = ["text/event-stream", "multipart/x-mixed-replace"]
 
 /// The task of asking the origin. Other callers with the same key wait until it is done or dropped.
 ///
-/// 1. Send the request, with the [`Self::amendments`] to its headers.
-/// 2. Call [`Self::answered`] with the head, or [`Self::failed`]. Either may give a reply from the
-///    cache to use in place of the origin's.
-/// 3. If the cache [`wants`](Self::wants) the body, read it whole and call [`Self::store`].
+/// 1. With [`Control::catches_up`](crawlcache_core::Control::catches_up), do as [`Self::catch_up`] says.
+/// 2. Send the request, with the [`Self::amendments`] to its headers, and any other [`Self::url`] and [`Self::body`].
+/// 3. Call [`Self::answered`] with the head, or [`Self::failed`]. Either may give a reply from the
+///    cache to use in place of the origin's. Otherwise give the client the [`Self::owed_cookies`] too.
+/// 4. If the cache [`wants`](Self::wants) the body, read it whole and call [`Self::store`].
 pub struct Fetch {
     cache: Cache,
     request: Request,
     found: Found,
     flight: Option<Flight>,
     started: Instant,
-    /// Cookies were taken out of the request.
-    is_stripped: bool,
-    /// Whether the reply changed the state of a session; `None` until there is one.
-    changes_state: Option<bool>,
+    ticket: Ticket,
+    /// The request as the site is to get it, if that is not as it was made.
+    outgoing: Option<Request>,
+    is_answered: bool,
     /// The request went out in someone else's name than it was looked up in.
     is_misaddressed: bool,
     served: bool,
@@ -44,41 +47,57 @@ impl Fetch {
     pub(super) fn begin(
         cache: &Cache,
         request: &Request,
-        found: Found,
+        mut found: Found,
         flight: Option<Flight>,
-        is_stripped: bool,
     ) -> Box<Self> {
-        let exchange = cache.engine.exchange(request, &found.asker);
-        if cache.engine.is_recording() && exchange.is_login() {
-            cache.engine.begin_login(exchange);
-        }
+        found.plan.address.private = found.visit.is_private();
+        let (engine, now) = (&cache.engine, cache.engine.now());
+        let exchange = engine.exchange(request, &found.visit);
+        let sources =
+            engine.with_sessions(|it| it.candidates(exchange)).sources(request, |key| engine.peek(key));
+        let (ticket, outgoing) = engine.with_sessions(|sessions| {
+            let ticket = sessions.begin(exchange, sources, now);
+            let outgoing = sessions.outgoing(exchange, &ticket);
+            (ticket, outgoing)
+        });
         Box::new(Self {
             cache: cache.clone(),
             request: request.clone(),
             found,
             flight,
             started: Instant::now(),
-            is_stripped,
-            changes_state: None,
+            ticket,
+            outgoing,
+            is_answered: false,
             is_misaddressed: false,
             served: false,
             oversize: Once::new(),
         })
     }
 
+    /// Does some work on the sessions for this request.
+    fn with_session<T>(
+        &mut self,
+        work: impl FnOnce(&mut Sessions, Exchange<'_>, &mut Ticket, SystemTime) -> T,
+    ) -> T {
+        let (engine, now) = (&self.cache.engine, self.cache.engine.now());
+        let exchange = engine.exchange(&self.request, &self.found.visit);
+        engine.with_sessions(|sessions| work(sessions, exchange, &mut self.ticket, now))
+    }
+
     /// Why the cache did not answer.
     pub fn reason(&self) -> Reason {
-        self.found.decision.reason
+        self.found.plan.decision.reason
     }
 
     /// What a reply from the origin counts as: a miss or a bypass.
     pub fn outcome(&self) -> Outcome {
-        if self.found.decision.action == Action::Pass { Outcome::Bypass } else { Outcome::Miss }
+        if self.found.plan.decision.action == Action::Pass { Outcome::Bypass } else { Outcome::Miss }
     }
 
     /// Where the reply belongs.
     pub fn address(&self) -> &Address {
-        &self.found.address
+        &self.found.plan.address
     }
 
     /// The time since the lookup.
@@ -87,11 +106,14 @@ impl Fetch {
     }
 
     /// Headers to set on the request, in place of any of their names; an empty one is to be removed.
-    /// They spare an unchanged page its download, and keep another user's session from being sent.
+    /// They spare an unchanged page its download, and put live cookies and tokens in the place of replayed ones.
     pub fn amendments(&self) -> Headers {
-        let mut amendments = self.conditions();
-        if self.is_stripped {
-            amendments.push("Cookie", self.request.headers.get("cookie").unwrap_or_default());
+        let (mut amendments, own) = (self.conditions(), &self.request.headers);
+        if let Some(Request { headers, .. }) = &self.outgoing {
+            let changed = headers.iter().filter(|(name, _)| !own.all(name).eq(headers.all(name)));
+            let removed =
+                own.iter().filter(|(name, _)| headers.get(name).is_none()).map(|(name, _)| (name, &b""[..]));
+            changed.chain(removed).for_each(|(name, value)| amendments.push(name, value));
         }
         amendments
     }
@@ -99,7 +121,7 @@ impl Fetch {
     /// Reports the request's headers as they were sent, if something after the cache may have changed
     /// them. A reply to another request than the one that was looked up is not stored.
     pub fn sent(&mut self, headers: Headers) {
-        let (engine, request) = (&self.cache.engine, &self.request);
+        let (engine, request) = (&self.cache.engine, self.outgoing.as_ref().unwrap_or(&self.request));
         if self.outcome() != Outcome::Bypass && !engine.names_user(request) {
             self.is_misaddressed |= !engine.learn_sender(request, headers);
         }
@@ -124,7 +146,7 @@ impl Fetch {
                     let engine = &self.cache.engine;
                     let permanent_too =
                         engine.block_behind(&self.request, head).unwrap_or(refusal == Refusal::Challenge);
-                    engine.withdraw_redirects(&self.found.address.url, permanent_too);
+                    engine.withdraw_redirects(&self.found.plan.address.url, permanent_too);
                 }
             }
             // Whoever waited for the end of a live stream would miss it.
@@ -138,7 +160,7 @@ impl Fetch {
     /// A door that outlives a panic in [`Self::answered`] still owes its caller a page, not our 304.
     pub fn bare_confirmation(&self, head: &Head) -> Option<Box<Hit>> {
         let is_confirmed = head.status == 304 && !self.conditions().is_empty();
-        let mut entry = self.found.stored.as_ref().filter(|_| is_confirmed)?.clone();
+        let mut entry = self.found.plan.stored.as_ref().filter(|_| is_confirmed)?.clone();
         entry.record.head.headers.remove("set-cookie");
         let (outcome, reason) = (Outcome::Revalidated, Reason::NotModified);
         Some(Box::new(Hit { entry, outcome, reason, age: Duration::ZERO }))
@@ -157,9 +179,9 @@ impl Fetch {
     }
 
     fn serve_stale(&mut self, status: Option<u16>) -> Option<Box<Hit>> {
-        let (engine, stored) = (&self.cache.engine, &self.found.stored.as_ref()?.record);
+        let (engine, stored) = (&self.cache.engine, &self.found.plan.stored.as_ref()?.record);
         let stands_in = engine.settings.policy.serves_stale(
-            self.found.decision,
+            self.found.plan.decision,
             &self.request,
             stored,
             status,
@@ -178,49 +200,54 @@ impl Fetch {
         if self.reason() == Reason::Method
             && standard.is_some_and(|it| it.also_answers_get(&self.request, head))
         {
-            self.found.address = engine.asker(&self.request.without_body("GET")).address;
-            self.found.address.is_widened = true;
-            self.found.decision.action = Action::Fetch;
+            self.found.plan.address = engine.visit(&self.request.without_body("GET")).address;
+            self.found.plan.address.is_widened = true;
+            self.found.plan.decision.action = Action::Fetch;
         }
     }
 
     fn conditions(&self) -> Headers {
-        let Found { stored, decision, .. } = &self.found;
+        let Plan { stored, decision, .. } = &self.found.plan;
         stored
             .as_ref()
             .map(|entry| decision.conditions(&self.request, &entry.record.head))
             .unwrap_or_default()
     }
 
-    fn is_login(&self) -> bool {
-        self.cache.engine.exchange(&self.request, &self.found.asker).is_login()
-    }
-
-    /// Learns from the reply's cookies, once; [`Self::answered`] does this. Returns whether the reply
-    /// changed the state of a session.
-    pub fn observe(&mut self, head: &Head) -> bool {
-        let (engine, asker) = (&self.cache.engine, &self.found.asker);
-        if self.changes_state.is_none() && engine.is_recording() {
-            self.is_misaddressed |= engine.has_changed(&self.request, asker) && !self.is_login();
-            self.is_misaddressed |= engine.may_share_login(&self.request);
-            self.changes_state = Some(engine.observe(engine.exchange(&self.request, asker), head, None));
+    /// Tells the session of the reply's head, once; [`Self::answered`] does this.
+    pub fn observe(&mut self, head: &Head) {
+        if !std::mem::replace(&mut self.is_answered, true) {
+            let key = self.found.plan.address.key;
+            self.with_session(|sessions, exchange, ticket, now| {
+                sessions.answered(exchange, ticket, key, head, now)
+            });
+            self.is_misaddressed |=
+                !self.ticket.is_sound() || self.cache.engine.may_share_login(&self.request);
+            if let (Reason::RefusedToken, Some(old)) = (self.reason(), &self.found.plan.stored) {
+                self.cache.engine.with_sessions(|sessions| sessions.renewed(old));
+            }
         }
-        self.changes_state.unwrap_or_default()
     }
 
     fn confirmed(&mut self, not_modified: &Head) -> Option<Box<Hit>> {
         let engine = &self.cache.engine;
-        let entry = self.found.stored.as_mut()?;
+        let entry = self.found.plan.stored.as_mut()?;
         entry.record.head.confirm(not_modified);
-        engine.note_block(&self.found.address.url, None);
+        engine.note_block(&self.found.plan.address.url, None);
         entry.record.variance = engine.keyer.variance(&self.request, &entry.record.head);
         entry.record.checked_at = engine.now();
         if !self.is_misaddressed {
             let mut kept = entry.clone();
-            self.found.address.echoes.hide(&mut kept.record.head.headers);
+            self.found.plan.address.echoes.hide(&mut kept.record.head.headers);
             engine.submit(Job::ready(Change::Put(Arc::new(kept)), self.flight.take()));
         }
-        self.serve(Outcome::Revalidated, Reason::NotModified)
+        let mut hit = self.serve(Outcome::Revalidated, Reason::NotModified)?;
+        let headers = &mut hit.entry.record.head.headers;
+        if not_modified.headers.get("set-cookie").is_none() {
+            withhold_sessions(headers);
+        }
+        self.owed_cookies().into_iter().for_each(|line| headers.push("Set-Cookie", line));
+        Some(hit)
     }
 
     fn serve(&mut self, outcome: Outcome, reason: Reason) -> Option<Box<Hit>> {
@@ -234,6 +261,7 @@ impl Fetch {
 
 impl Drop for Fetch {
     fn drop(&mut self) {
+        self.cache.engine.with_sessions(|sessions| sessions.end(&self.ticket));
         if !self.served {
             self.cache.engine.count(self.outcome().name(), self.reason().name(), 1);
         }

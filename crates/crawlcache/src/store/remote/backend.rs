@@ -43,18 +43,15 @@ impl From<Failure> for Error {
 pub(super) struct Write {
     pub(super) name: String,
     pub(super) value: Option<Bytes>,
-    /// The service should evict anything else first, if it can be told so.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
-    pub(super) is_pinned: bool,
 }
 
 impl Write {
     pub(super) fn put(name: String, value: impl Into<Bytes>) -> Self {
-        Self { name, value: Some(value.into()), is_pinned: false }
+        Self { name, value: Some(value.into()) }
     }
 
     pub(super) fn delete(name: String) -> Self {
-        Self { name, value: None, is_pinned: false }
+        Self { name, value: None }
     }
 }
 

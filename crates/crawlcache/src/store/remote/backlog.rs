@@ -1,87 +1,71 @@
-//! The writes that an outage must not lose.
+//! The deletes that an outage must not lose.
 //!
-//! A reply that is not stored costs a download. But without its claim a login's cookie would be
-//! replayed to others, and without its delete a rejected page would be served again. So each is also
-//! a file on this machine, for whichever process next reaches the store.
+//! A reply that is not stored costs a download, but a rejected page that is not deleted would be served
+//! again. So each delete is also a file on this machine, for whichever process next reaches the store.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io};
 
-use crawlcache_core::codec::Effort;
-use crawlcache_core::{Entry, Key, Layer};
+use crawlcache_core::Key;
 
-use super::{key_named, unpack};
+use super::key_named;
 use crate::lock;
 use crate::store::{Change, private};
 
-/// The content of a file that stands for a delete. Any other holds an entry.
+/// The content of each file.
 const DELETE: &[u8] = b"delete";
-/// Beyond this many, a change lasts only as long as its process.
+/// Beyond this many, a delete lasts only as long as its process.
 const MOST_FILES: usize = 10_000;
 
 pub(super) struct Backlog {
-    changes: Mutex<HashMap<Key, Change>>,
+    deleted: Mutex<HashSet<Key>>,
     folder: Option<PathBuf>,
 }
 
 impl Backlog {
     pub(super) fn new(folder: Option<PathBuf>) -> Self {
-        Self { changes: Mutex::default(), folder }
+        Self { deleted: Mutex::default(), folder }
     }
 
-    /// What it makes of `key`; `None` if it leaves that as the store has it.
-    pub(super) fn get(&self, key: &Key) -> Option<Option<Entry>> {
-        lock(&self.changes).get(key).map(|change| match change {
-            Change::Put(entry) => Some(Entry::clone(entry)),
-            Change::Delete(_) => None,
-        })
+    /// Whether `key` is waiting to be deleted.
+    pub(super) fn has(&self, key: &Key) -> bool {
+        lock(&self.deleted).contains(key)
     }
 
     /// All that waits, with what other processes have left.
     pub(super) fn load(&self) -> Vec<Change> {
-        let mut changes = lock(&self.changes);
-        for file in self.folder.iter().flat_map(fs::read_dir).flatten().flatten() {
-            if let Some(key) = file.file_name().to_str().and_then(key_named)
-                && !changes.contains_key(&key)
-                && let Ok(value) = fs::read(file.path())
-            {
-                if value == DELETE {
-                    changes.insert(key, Change::Delete(key));
-                } else if let Ok(entry) = unpack(&key, &value, true) {
-                    changes.insert(key, Change::Put(entry.into()));
-                }
-            }
-        }
-        changes.values().cloned().collect()
+        let mut deleted = lock(&self.deleted);
+        let files = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
+        deleted.extend(files.filter_map(|file| key_named(file.file_name().to_str()?)));
+        deleted.iter().copied().map(Change::Delete).collect()
     }
 
-    /// A change without a file still lasts as long as this process. One that `is_denied` gets none, or a
+    /// A delete without a file still lasts as long as this process. One that `is_denied` gets none, or a
     /// process with more rights would carry it out.
     pub(super) fn keep(&self, failed: &[&Change], is_denied: bool) {
-        let mut changes = lock(&self.changes);
-        for &change in failed {
-            let matters = !matches!(change, Change::Put(entry) if entry.record.layer != Layer::Claim);
-            if matters
-                && changes.insert(change.key(), change.clone()).is_none()
+        let mut deleted = lock(&self.deleted);
+        for change in failed {
+            if let Change::Delete(key) = change
+                && deleted.insert(*key)
                 && let Some(folder) =
-                    self.folder.as_ref().filter(|_| !is_denied && changes.len() <= MOST_FILES)
+                    self.folder.as_ref().filter(|_| !is_denied && deleted.len() <= MOST_FILES)
             {
-                let _ = save(folder, change);
+                let _ = save(folder, key);
             }
         }
     }
 
     pub(super) fn settle(&self, done: &[&Change]) {
-        let mut changes = lock(&self.changes);
+        let mut deleted = lock(&self.deleted);
         for key in done.iter().map(|change| change.key()) {
-            if changes.remove(&key).is_some()
+            if deleted.remove(&key)
                 && let Some(folder) = &self.folder
             {
                 let _ = fs::remove_file(folder.join(key.to_string()));
-                if changes.is_empty() {
+                if deleted.is_empty() {
                     let _ = fs::remove_dir(folder);
                 }
             }
@@ -89,14 +73,9 @@ impl Backlog {
     }
 }
 
-fn save(folder: &Path, change: &Change) -> io::Result<()> {
+fn save(folder: &Path, key: &Key) -> io::Result<()> {
     private::create_private_folder(folder)?;
-    let mut file =
-        private::file_options().create(true).truncate(true).open(folder.join(change.key().to_string()))?;
-    match change {
-        Change::Put(entry) => file.write_all(&entry.pack(Effort::default())),
-        Change::Delete(_) => file.write_all(DELETE),
-    }
+    private::file_options().create(true).truncate(true).open(folder.join(key.to_string()))?.write_all(DELETE)
 }
 
 #[cfg(test)]

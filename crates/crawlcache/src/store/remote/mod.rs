@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use crawlcache_core::codec::Effort;
 use crawlcache_core::snapshot::rejected_with;
-use crawlcache_core::{Damage, Digest, Entry, Key, Layer, Mode};
+use crawlcache_core::{Damage, Digest, Entry, Key, Mode};
 
 use self::backend::{Backend, Failure, Write};
 use self::backlog::Backlog;
@@ -113,10 +113,7 @@ impl RemoteStore {
     fn pack(&self, change: &Change) -> Write {
         let name = change.key().to_string();
         match change {
-            Change::Put(entry) => Write {
-                is_pinned: entry.record.layer == Layer::Claim,
-                ..Write::put(name, entry.pack(self.effort))
-            },
+            Change::Put(entry) => Write::put(name, entry.pack(self.effort)),
             Change::Delete(_) => Write::delete(name),
         }
     }
@@ -138,7 +135,7 @@ fn unpack(key: &Key, value: &[u8], with_body: bool) -> Result<Entry, Damage> {
 
 impl Store for RemoteStore {
     fn get(&self, key: &Key, read: Read) -> Result<Option<Entry>, Error> {
-        self.backlog.get(key).map_or_else(|| self.read(key, read.body), Ok)
+        if self.backlog.has(key) { Ok(None) } else { self.read(key, read.body) }
     }
 
     fn write(&self, changes: &[Change]) -> Result<(), Error> {

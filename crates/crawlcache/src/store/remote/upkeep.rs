@@ -1,6 +1,6 @@
 //! The jobs that go through every entry. No request waits for them.
 
-use crawlcache_core::{Damage, Digest, Key, Layer, Record};
+use crawlcache_core::{Damage, Digest, Key, Record};
 
 use super::backend::Write;
 use super::{RemoteStore, key_named, tally, unpack};
@@ -28,18 +28,17 @@ impl RemoteStore {
         })
     }
 
-    /// Removes entries until the rest fit: those that the origin confirmed longest ago first, and
-    /// claims last.
+    /// Removes entries until the rest fit: those that the origin confirmed longest ago first.
     pub(super) fn evict(&self, max_size: u64) -> Result<u64, Error> {
         let mut entries = Vec::new();
         for listing in self.listings() {
             self.read_each(&listing?, false, |listed, size| {
-                entries.extend(listed.map(|it| (it.layer == Layer::Claim, it.checked_at, it.key, size)));
+                entries.extend(listed.map(|it| (it.checked_at, it.key, size)));
             })?;
         }
         entries.sort_unstable();
         let mut total: u64 = entries.iter().map(|(.., size)| size).sum();
-        let excess = entries.iter().map_while(|&(_, _, key, size)| {
+        let excess = entries.iter().map_while(|&(_, key, size)| {
             let before = total;
             total -= size;
             (before > max_size).then_some(key)

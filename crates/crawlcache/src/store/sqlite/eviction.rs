@@ -1,6 +1,5 @@
 //! Keeping the folder under its size cap.
 
-use crawlcache_core::Layer;
 use rusqlite::Connection;
 
 use super::entries;
@@ -22,13 +21,9 @@ pub(super) fn enforce(connection: &Connection, max_size: u64) -> Result<u64, Err
     let transaction = begin(connection)?;
     let mut evicted = 0;
     loop {
-        // Claims go last, or a page could hand out a session that has logged in.
-        let oldest =
-            "SELECT id FROM entries ORDER BY layer = ?, used LIMIT (SELECT sum(entries) / 4 + 16 FROM sites)";
-        let ids: Vec<i64> = transaction
-            .prepare_cached(oldest)?
-            .query_map([Layer::Claim as i64], |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
+        let oldest = "SELECT id FROM entries ORDER BY used LIMIT (SELECT sum(entries) / 4 + 16 FROM sites)";
+        let ids: Vec<i64> =
+            transaction.prepare_cached(oldest)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
         let mut is_done = ids.is_empty();
         for id in ids {
             is_done = used_bytes(&transaction)? <= target;

@@ -95,10 +95,8 @@ impl Backend for Redis {
     }
 
     fn write(&self, writes: Vec<Write>) -> Result<(), Failure> {
-        let command = |Write { name, value, is_pinned }| match value {
-            Some(value) => {
-                self.command("SET", &name, (&value[..], (!is_pinned).then_some(("EX", LIFETIME_SECONDS))))
-            }
+        let command = |Write { name, value }| match value {
+            Some(value) => self.command("SET", &name, (&value[..], "EX", LIFETIME_SECONDS)),
             None => self.command("DEL", &name, None::<u8>),
         };
         self.run::<()>(writes.into_iter().map(command)).map(drop)
