@@ -101,7 +101,7 @@ impl Session {
     /// Adds a step in place of the last of its kind. Beyond the limit the oldest two become one.
     pub(super) fn take_step(&mut self, step: Step) {
         let steps = &mut self.history.steps;
-        steps.retain(|old| old.kind != step.kind || (step.is_raced && !old.is_raced));
+        steps.retain(|old| old.kind != step.kind);
         self.trace = if step.is_raced { self.trace } else { mix([self.trace, step.digest()]) };
         steps.push(step);
         if steps.len() > MOST_STEPS {
