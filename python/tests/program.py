@@ -5,14 +5,14 @@ import sys
 import textwrap
 
 
-def start(folder, origin, source, **options):
+def start(folder, origin, source, under=(), **options):
     """`source` has `crawlcache`, the cache's `FOLDER` and the site's `BASE`."""
     script = folder.with_name(f"program{abs(hash(source))}.py")
     script.write_text(
         f"import crawlcache\nFOLDER, BASE = {str(folder)!r}, {origin()!r}\n{textwrap.dedent(source)}"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, script], **pipes | options)
+    return subprocess.Popen([*under, sys.executable, script], **pipes | options)
 
 
 def finish(process):

@@ -17,7 +17,7 @@ class Ours(theirs.StorageTestMixin):
         storage.cache.flush()
         with closing(sqlite3.connect(f"{storage.cache.location}/crawlcache.db")) as database:
             storage.cache.close()
-            database.execute("UPDATE entries SET record = substr(record, 1, 20)")
+            database.execute("UPDATE entries SET span = 20")
             database.commit()
 
     def _downgrade_cache_entry(self, storage, spider, request):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import subprocess
 import sys
 
 import clients
@@ -48,14 +49,15 @@ def test_a_killed_program_leaves_whole_entries(folder, origin):
     assert all(entry.body == noise(entry.url.removeprefix(origin(""))) for entry in crawlcache.Cache(folder))
 
 
-def test_a_flipped_byte_is_a_miss_and_heals(folder, origin):
+def test_a_flipped_byte_is_restored(folder, origin):
     with crawlcache.Cache(folder) as cache:
         hits(cache, origin, range(3))
-    database = folder / "crawlcache.db"
-    content = bytearray(database.read_bytes())
+    [pack] = folder.glob("*.pack")
+    content = bytearray(pack.read_bytes())
     content[max(content.find(noise("/1")[at : at + 16]) for at in (100, 200))] ^= 1
-    database.write_bytes(content)
-    assert [hits(folder, origin, range(3)) for _ in range(2)] == [2, 3]
+    pack.write_bytes(content)
+    assert [hits(folder, origin, range(3)) for _ in range(2)] == [3, 3]
+    assert pack.read_bytes() != content
 
 
 def test_three_writers_lose_nothing(folder, origin):
@@ -83,7 +85,7 @@ def test_a_full_disk_costs_one_warning_and_no_request(folder, origin):
 def test_files_are_private_to_their_owner(folder, origin):
     with crawlcache.Cache(folder) as cache:
         hits(cache, origin, [1])
-        assert {path.stat().st_mode & 0o077 for path in folder.glob("*.db*")} == {0}
+        assert {path.stat().st_mode & 0o077 for path in folder.iterdir()} == {0}
 
 
 def test_the_size_cap_holds_and_keeps_the_newest(folder, origin):
@@ -108,3 +110,43 @@ def test_a_stream_over_the_limit_is_not_kept_in_memory(folder, origin, client):
     """
     size, kilobytes = map(int, program.finish(program.start(folder, origin, source))[0].split())
     assert size == 200 << 20 and kilobytes < 30_000
+
+
+def has_own_mounts():
+    command = ["unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "none", "/mnt"]
+    return (
+        sys.platform == "linux" and subprocess.run(command, capture_output=True, check=False).returncode == 0
+    )
+
+
+@pytest.mark.skipif(not has_own_mounts(), reason="it needs a small file system of its own")
+@pytest.mark.parametrize(
+    ("arguments", "left"),
+    [(["gc", "--max-size=1MB"], range(35, 50)), (["rm", "*0"], [90]), (["rm", "--all"], [0])],
+    ids=["gc", "rm", "all"],
+)
+@pytest.mark.parametrize("in_use", [False, True])
+def test_upkeep_makes_room_on_a_disk_that_is_full_to_the_last_byte(folder, origin, arguments, left, in_use):
+    source = f"""
+        import contextlib, os, random, shutil, subprocess, sys
+        subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=4m", "none", FOLDER])
+        cache = crawlcache.Cache(FOLDER + "/cache")
+        session = crawlcache.requests.CachedSession(cache)
+        for page in range(100):
+            session.get(BASE + str(page))
+        cache.close()
+        if {in_use}:
+            cache.get(BASE + "1")
+        with contextlib.suppress(OSError), open(FOLDER + "/filler", "wb", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        command = [sys.executable, "-m", "crawlcache", *{arguments}, "--cache=" + FOLDER + "/cache"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        assert shutil.disk_usage(FOLDER).free > 100_000
+        entries = list(cache)
+        assert all(it.body == random.Random(it.url[len(BASE) - 1 :]).randbytes(20_000) for it in entries)
+        print(len(entries))
+    """
+    folder.mkdir()
+    process = program.start(folder, origin, source, under=["unshare", "--map-root-user", "--mount"])
+    assert int(program.finish(process)[0]) in left

@@ -136,7 +136,27 @@ impl Record {
 
     /// The stored form: version, checksum, compressed fields.
     pub fn encode(&self) -> Vec<u8> {
-        seal(&[&ENCODER.compress(&postcard::to_stdvec(self).expect("records hold plain data"))])
+        seal(&[&Self::compress(&self.to_bytes())])
+    }
+
+    /// Its fields, uncompressed. They start with the bytes of the key.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("records hold plain data")
+    }
+
+    /// The inverse of [`Self::to_bytes`], and the bytes that follow.
+    pub fn from_bytes(bytes: &[u8]) -> Result<(Self, &[u8]), Damage> {
+        postcard::take_from_bytes(bytes).map_err(|_| Damage::Malformed)
+    }
+
+    /// Compresses a record's bytes against the text that most records hold.
+    pub fn compress(bytes: &[u8]) -> Vec<u8> {
+        ENCODER.compress(bytes)
+    }
+
+    /// The inverse of [`Self::compress`], or of compressing with `dictionary`.
+    pub fn decompress(frame: &[u8], dictionary: Option<&Decoder>) -> Result<Vec<u8>, Damage> {
+        codec::decompress(frame, Some(dictionary.unwrap_or_else(|| &DECODER)), LARGEST_RECORD)
     }
 
     /// The inverse of [`Self::encode`].
@@ -145,8 +165,7 @@ impl Record {
     }
 
     fn from_frame(frame: &[u8]) -> Result<Self, Damage> {
-        postcard::from_bytes(&codec::decompress(frame, Some(&DECODER), LARGEST_RECORD)?)
-            .map_err(|_| Damage::Malformed)
+        Ok(Self::from_bytes(&Self::decompress(frame, None)?)?.0)
     }
 }
 
@@ -197,7 +216,7 @@ impl Entry {
             rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or(Damage::Malformed)?;
         let record = Record::from_frame(record)?;
         let body =
-            if with_body { codec::decompress(body, None, record.body_size)?.into() } else { Bytes::new() };
+            if with_body { codec::decompress_body(body, None, record.body_size)? } else { Bytes::new() };
         Ok(Self { record, body })
     }
 }

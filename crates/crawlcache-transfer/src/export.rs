@@ -88,6 +88,10 @@ pub fn export(
     Ok(written.and_then(|()| writer.end(&mut out)).and_then(|()| out.flush()).map(|()| report))
 }
 
+fn is_cache_file(name: &str) -> bool {
+    name.starts_with("crawlcache.db") || name.strip_circumfix("crawlcache-", ".pack").is_some()
+}
+
 /// [`export`] to a file, which is replaced only once the new one is whole and on disk.
 pub fn export_file(
     cache: &Cache,
@@ -102,7 +106,7 @@ pub fn export_file(
             .map_err(failed);
     }
     let real = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(failed)?;
-    if real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crawlcache.db")) {
+    if real.file_name().is_some_and(|name| is_cache_file(&name.to_string_lossy())) {
         return Err(failed(io::Error::other("that is the name of a cache's own file")));
     }
     let mut draft = Draft::beside(&real).map_err(failed)?;

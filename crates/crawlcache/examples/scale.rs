@@ -50,8 +50,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for round in 0..ROUNDS * SIZES.len() {
         let (index, mut random) = (round % 2, fastrand::Rng::with_seed(round as u64));
         let requests: Vec<Request> = (0..HITS).map(|_| request(random.u64(..SIZES[index]))).collect();
-        // Both files are then in the system's page cache, so that the disk's speed plays no part.
-        io::copy(&mut File::open(home.join(format!("{}/crawlcache.db", SIZES[index])))?, &mut io::sink())?;
+        // Both caches are then in the system's page cache, so that the disk's speed plays no part.
+        for file in home.join(SIZES[index].to_string()).read_dir()? {
+            io::copy(&mut File::open(file?.path())?, &mut io::sink())?;
+        }
         let started = Instant::now();
         let cache = open(index)?;
         let opening = started.elapsed();

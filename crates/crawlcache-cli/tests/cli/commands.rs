@@ -115,11 +115,24 @@ fn verify_finds_damage_and_gc_mends_it_touching_nothing_else() {
     foreign.iter().for_each(|path| std::fs::write(path, "mine").unwrap());
     assert_eq!(user.run("verify").says("5 entries sound, 0 damaged").code, 0);
 
-    let path = user.cache().join("crawlcache.db");
-    let mut database = std::fs::read(&path).unwrap();
-    let at = database.windows(8).position(|bytes| bytes == b"<p>c</p>").unwrap();
-    database[at + 3] = b'x';
-    std::fs::write(path, database).unwrap();
+    let mut files = user.cache().read_dir().unwrap().map(|file| file.unwrap().path());
+    let path = files.find(|path| path.extension().is_some_and(|end| end == "pack")).unwrap();
+    let mut pack = std::fs::read(&path).unwrap();
+    let at = pack.windows(8).position(|bytes| bytes == b"<p>c</p>").unwrap();
+    pack[at + 3] = b'x';
+    std::fs::write(&path, pack).unwrap();
+    assert_eq!(user.run("verify").says("is not as it was written").says("5 entries sound").code, 1);
+    assert_eq!(user.run("gc -o json").json()["damaged"], 0);
+    assert_eq!(user.run("verify").code, 0);
+
+    // Without parity the entry is lost.
+    let mut pack = std::fs::read(&path).unwrap();
+    pack[at + 3] = b'x';
+    std::fs::write(&path, pack).unwrap();
+    rusqlite::Connection::open(user.cache().join("crawlcache.db"))
+        .unwrap()
+        .execute_batch("DELETE FROM parities")
+        .unwrap();
     assert_eq!(user.run("verify").says("/c: its checksum does not match").code, 1);
     assert_eq!(user.run("gc -o json").json()["damaged"], 1);
     assert_eq!(user.run("verify").says("4 entries sound").code, 0);

@@ -1,12 +1,14 @@
 //! The compression that the stores apply: zstd, with a dictionary where there is one.
 
 mod decode;
+mod delta;
 
 use std::cell::RefCell;
 
 use zstd::zstd_safe::{self, CCtx, CDict};
 
-pub use self::decode::{Decoder, decompress};
+pub use self::decode::{Decoder, decompress, decompress_body};
+pub use self::delta::{apply_delta, make_delta};
 use crate::Media;
 
 // A context costs more to make than a page does to encode.
@@ -50,42 +52,22 @@ impl Effort {
         encode(body, |context, frame| context.compress(frame, body, level))
     }
 
-    /// Compresses with a dictionary that has no [`Encoder`]. Reading it costs as much as compressing a body
-    /// of its size, so by default only its end is read, in proportion to the body.
-    pub fn compress_once(self, body: &[u8], dictionary: &Decoder) -> Vec<u8> {
-        let (level, wanted) = match self {
-            Self::Balanced => (3, (4 * body.len()).max(64 << 10)),
-            // Asking for the smallest cache must never give a larger one than the default.
-            Self::Smallest => (Self::Balanced.text_level(), usize::MAX),
-        };
-        let end = &dictionary.text()[dictionary.text().len().saturating_sub(wanted)..];
-        // zstd would take an end that starts with its magic number for a structured dictionary.
-        let end = end.strip_prefix(&DICTIONARY_MAGIC).map_or(end, |_| &end[1..]);
-        encode(body, |context, frame| context.compress_using_dict(frame, body, end, level))
-    }
-
     /// The most bytes in a dictionary.
     pub fn dictionary_size(self) -> usize {
         match self {
-            Self::Balanced => 1 << 20,
-            Self::Smallest => 2 << 20,
+            Self::Balanced => 2 << 20,
+            Self::Smallest => 4 << 20,
         }
     }
 }
 
-/// Makes a dictionary of at most `size` bytes from a site's pages.
-///
-/// It is simply some of those pages, end to end. On shop pages that beats zstd's trainer, which
-/// cuts long templates into pieces; on manuals it is as good; and it costs no CPU.
-pub fn learn_dictionary(samples: &[impl AsRef<[u8]>], size: usize) -> Vec<u8> {
-    let total: usize = samples.iter().map(|sample| sample.as_ref().len()).sum();
-    // No page can then pose as the header of a structured dictionary.
-    let mut dictionary = vec![b'\n'];
-    for sample in samples.iter().step_by((total / size).max(1)) {
-        let room = size - dictionary.len();
-        dictionary.extend_from_slice(&sample.as_ref()[..sample.as_ref().len().min(room)]);
-    }
-    dictionary
+/// Compresses with a dictionary that has no [`Encoder`]. Reading it costs as much as compressing a body of
+/// its size, so only its end is read, in proportion to the body.
+pub fn compress_once(body: &[u8], dictionary: &Decoder) -> Vec<u8> {
+    let end = &dictionary.text()[dictionary.text().len().saturating_sub((4 * body.len()).max(64 << 10))..];
+    // zstd would take an end that starts with its magic number for a structured dictionary.
+    let end = end.strip_prefix(&DICTIONARY_MAGIC).map_or(end, |_| &end[1..]);
+    encode(body, |context, frame| context.compress_using_dict(frame, body, end, 3))
 }
 
 /// A dictionary, ready for compressing.

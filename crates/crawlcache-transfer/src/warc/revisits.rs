@@ -31,6 +31,12 @@ struct Originals {
     payloads: File,
 }
 
+type Scratch<T> = Result<T, Box<dyn std::error::Error>>;
+
+fn failed(error: Box<dyn std::error::Error>) -> Error {
+    Error::Unavailable(format!("cannot use a temporary file: {error}"))
+}
+
 #[derive(PartialEq)]
 enum Profile {
     IdenticalPayload,
@@ -49,9 +55,9 @@ impl Revisits {
         };
         let originals = match &mut self.originals {
             Some(originals) => originals,
-            none => none.insert(Originals::gather(&self.archives, self.limit)?),
+            none => none.insert(Originals::gather(&self.archives, self.limit).map_err(failed)?),
         };
-        let Some((url, mut original)) = originals.find(&references(revisit))? else {
+        let Some((url, mut original)) = originals.find(&references(revisit)).map_err(failed)? else {
             let why = "it refers to a capture that is not there; import both archives in one command";
             return Ok(Err(Skip::NoBody.because(why)));
         };
@@ -80,7 +86,7 @@ impl Revisits {
 }
 
 impl Originals {
-    fn gather(archives: &[PathBuf], limit: u64) -> Result<Self, Error> {
+    fn gather(archives: &[PathBuf], limit: u64) -> Scratch<Self> {
         // Without a name, SQLite makes a private file and deletes it.
         let (index, mut payloads) = (Connection::open("")?, tempfile::tempfile()?);
         index.execute_batch(
@@ -113,7 +119,7 @@ impl Originals {
     }
 
     /// The URL and reply of the first of these that there is.
-    fn find(&mut self, names: &[Digest]) -> Result<Option<(String, Reply)>, Error> {
+    fn find(&mut self, names: &[Digest]) -> Scratch<Option<(String, Reply)>> {
         let mut select = self.index.prepare_cached(
             "SELECT reply, start, length FROM originals WHERE name = ? AND tail = ? AND reply NOT NULL",
         )?;

@@ -6,7 +6,7 @@ use crawlcache_core::{Key, Layer, UrlPattern};
 
 use super::Upkeep;
 use crate::store::{Listed, Read};
-use crate::{Counts, Error, Filter};
+use crate::{Error, Filter};
 
 impl Upkeep<'_> {
     /// Removes the entries that `filter` selects, with their history and the snapshots that were
@@ -60,12 +60,14 @@ impl Upkeep<'_> {
         self.cache
             .entries()
             .delete(listed.map(|listed| listed.map(&mut chosen)).filter_map(Result::transpose))?;
+        if host.is_none() {
+            self.cache.engine.with_store(|store| store.discard_damaged())?;
+        }
         self.shrink()?;
         Ok(replies)
     }
 
-    /// A store gives freed space back when it is idle.
     fn shrink(&self) -> Result<(), Error> {
-        self.cache.engine.with_store(|store| store.tick(&Counts::default(), true))
+        self.cache.engine.with_store(|store| store.shrink())
     }
 }

@@ -22,7 +22,7 @@ pub struct Verification {
 /// What [`Upkeep::collect_garbage`] did.
 #[derive(Debug, Default)]
 pub struct Collected {
-    /// Damaged entries removed.
+    /// Damaged entries removed, and earlier versions that were lost.
     pub damaged: u64,
     /// Expired entries removed.
     pub expired: u64,
@@ -54,11 +54,15 @@ impl Upkeep<'_> {
         let engine = &self.cache.engine;
         let size_before = engine.with_store(|store| store.size())?;
         let mut found = self.verify()?;
-        if found.store_damage.is_some() {
-            engine.with_store(|store| store.repair())?;
+        let mut dropped = 0;
+        // An entry may only seem damaged, because the index points elsewhere.
+        let has_index = engine.with_store(|store| Ok(store.unindexed().is_none()))?;
+        if found.store_damage.is_some() || (has_index && !found.damaged.is_empty()) {
+            dropped = engine.with_store(|store| store.repair())?;
             found = self.verify()?;
         }
-        let damaged = self.cache.entries().delete(found.damaged.iter().map(|damaged| Ok(damaged.key)))?;
+        let damaged =
+            dropped + self.cache.entries().delete(found.damaged.iter().map(|damaged| Ok(damaged.key)))?;
         let is_expired = |record: &Record| {
             let ttl = engine.settings.policy.ttl_of(&record.url, Some(&record.head));
             !ttl.is_some_and(|ttl| record.is_fresh(ttl, engine.now()))

@@ -14,7 +14,7 @@ pub(crate) use self::remote::Service;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Location {
-    /// A folder with one SQLite database.
+    /// A folder on this machine.
     Folder(PathBuf),
     /// This process's memory: `memory:`.
     Memory,

@@ -1,18 +1,17 @@
 //! Where entries are kept. A store holds no policy: it gets, puts, deletes, scans and leases.
 
+mod folder;
 mod memory;
-mod private;
 #[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
 mod remote;
 mod site;
-mod sqlite;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crawlcache_core::{Damage, Entry, Key, Layer, Mode, Record};
+pub use crawlcache_folder::private::create_private_folder;
 
-pub use self::private::create_private_folder;
 pub use self::site::{Site, Stats};
 use self::site::{Sites, hour_of};
 use crate::location::Remote;
@@ -25,7 +24,7 @@ pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>, 
             return Err(Error::open(location, "offline mode needs a cache to read"));
         }
         Location::Off | Location::Memory => Box::new(memory::MemoryStore::new(settings)),
-        Location::Folder(path) => Box::new(sqlite::SqliteStore::open(path, settings)?),
+        Location::Folder(path) => Box::new(folder::FolderStore::open(path, settings)?),
         #[cfg(any(feature = "apify", feature = "redis", feature = "s3"))]
         Location::Remote(remote) => Box::new(remote::RemoteStore::open(remote, settings)?),
         #[cfg(not(any(feature = "apify", feature = "redis", feature = "s3")))]
@@ -170,6 +169,11 @@ pub trait Store: Send + Sync {
     /// The bytes that the store takes.
     fn size(&self) -> Result<u64, Error>;
 
+    /// Gives back the space of entries that were just removed.
+    fn shrink(&self) -> Result<(), Error> {
+        self.tick(&Counts::default(), true)
+    }
+
     /// Applies the size cap and frees unused space. Returns how many entries were evicted.
     fn compact(&self) -> Result<u64, Error>;
 
@@ -241,8 +245,13 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// Rebuilds that structure around the entries that can still be read.
-    fn repair(&self) -> Result<(), Error> {
+    /// Rebuilds that structure around the entries that can still be read. Returns how many it dropped.
+    fn repair(&self) -> Result<u64, Error> {
+        Ok(0)
+    }
+
+    /// Deletes the copies of damaged parts that repairs have kept.
+    fn discard_damaged(&self) -> Result<(), Error> {
         Ok(())
     }
 

@@ -26,7 +26,7 @@ fn many_small_replies_make_few_files() {
         store.write(&(batch * 5000..(batch + 1) * 5000).map(put).collect::<Vec<_>>()).unwrap()
     });
     assert_eq!(world.open().stats().unwrap().total(Layer::Http), (100_000, 500_000));
-    assert!(world.files().len() <= 6);
+    assert!(world.files().len() <= 8);
 }
 
 #[test]
@@ -83,9 +83,9 @@ fn a_file_that_cannot_shrink_is_reported() {
     assert!(cache.upkeep().collect_garbage(false).unwrap_err().to_string().contains("could not shrink"));
 }
 
-/// The bytes of the stored bodies, and how many dictionaries there are.
+/// The bytes of the stored bodies, and how many dictionaries there are: a site has one for its records too.
 fn packed(world: &World) -> (i64, i64) {
-    let query = "SELECT coalesce(sum(length(data)), 0), (SELECT count(*) FROM dictionaries) FROM pieces";
+    let query = "SELECT coalesce(sum(span), 0), count(*) FILTER (WHERE users = 0) FROM bodies";
     rusqlite::Connection::open(world.database()).unwrap().query_row(query, [], |row| row.try_into()).unwrap()
 }
 
@@ -100,10 +100,10 @@ fn pages_from_before_the_dictionary_are_recompressed_even_across_runs() {
     let (without, none) = packed(&world);
     run(10..20);
     let (with, one) = packed(&world);
-    assert!((none, one) == (0, 1) && with < without / 3, "{without} {with}");
+    assert!((none, one) == (0, 2) && with < without / 3, "{without} {with}");
     run(20..200);
     let (default, still_one) = packed(&world);
-    assert_eq!(still_one, 1);
+    assert_eq!(still_one, 2);
 
     let cache = world.open_with(|settings| settings.effort = Effort::Smallest);
     cache.upkeep().collect_garbage(false).unwrap();
@@ -126,7 +126,7 @@ fn more_sites_than_have_encoders_still_gain_by_their_dictionaries() {
     assert!((0..pages).all(|number| cached(&cache, &request(number)) == Some(page(number).into())));
     let (bytes, dictionaries) = packed(&world);
     let alone = Effort::Balanced.compress(page(0).as_bytes(), Media::Html).len() * pages;
-    assert!(dictionaries == 60 && (bytes as usize) < alone / 4, "{dictionaries} {bytes} {alone}");
+    assert!(dictionaries == 120 && (bytes as usize) < alone / 4, "{dictionaries} {bytes} {alone}");
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn files_are_private_and_tags_go_only_into_a_folder_of_our_own() {
     let cache = own.open();
     ask(&cache, &get("/"), html("page"));
     cache.flush();
-    assert_eq!(own.files().len(), 6);
+    assert_eq!(own.files().len(), 8);
     assert!(own.files().iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
     std::fs::write(shared.folder.path().join("thesis.txt"), "mine").unwrap();
     drop(shared.open());
@@ -182,4 +182,67 @@ fn files_are_private_and_tags_go_only_into_a_folder_of_our_own() {
         !shared.folder.path().join("CACHEDIR.TAG").exists()
             && !shared.folder.path().join(".gitignore").exists()
     );
+}
+
+#[test]
+fn versions_of_a_page_take_little_more_than_their_differences() {
+    let world = World::new();
+    let cache = world.open_with(|settings| settings.history = 100);
+    let version = |number: usize| format!("{}<p>{:?}", templated(0), noise(number % 40, 5));
+    // The last ten are pages that it has been before.
+    for number in 0..50 {
+        world.pass(25 * HOUR);
+        ask(&cache, &get("/"), html(version(number)));
+        cache.flush();
+    }
+    cache.close();
+    let history = cache.entries().history(&cache.address(&get("/")).key).unwrap();
+    assert!(
+        history.iter().map(|earlier| &earlier.body[..]).eq((0..49).rev().map(|it| version(it).into_bytes()))
+    );
+    let alone = Effort::Balanced.compress(version(0).as_bytes(), Media::Html).len() as u64;
+    let packs: u64 = world.packs().iter().map(|pack| pack.metadata().unwrap().len()).sum();
+    assert!(packs < 4 * alone, "{packs} {alone}");
+    assert!(cache.upkeep().verify().unwrap().store_damage.is_none());
+    cache.upkeep().clear(None).unwrap();
+    assert_eq!(packed(&world), (0, 0));
+}
+
+#[test]
+fn entries_stored_while_the_clock_was_ahead_are_evicted_first() {
+    let world = World::new();
+    let store = |numbers: std::ops::Range<usize>| {
+        let cache = world.open_with(|settings| settings.max_size = Some(1_000_000));
+        numbers.for_each(|number| {
+            drop(ask(&cache, &get(&format!("/{number}")), reply(200, &[], noise(number, 50_000))))
+        });
+    };
+    store(0..15);
+    let a_day_ahead =
+        "UPDATE entries SET used = used + 864000000; UPDATE packs SET stamp = stamp + 864000000";
+    rusqlite::Connection::open(world.database()).unwrap().execute_batch(a_day_ahead).unwrap();
+    store(15..25);
+    let kept: Vec<bool> =
+        (0..25).map(|number| cached(&world.open(), &get(&format!("/{number}"))).is_some()).collect();
+    assert!(kept.is_sorted() && kept[15] && !kept[0], "{kept:?}");
+}
+
+#[test]
+fn gc_with_nothing_to_free_copies_nothing() {
+    let world = World::new();
+    let cache = world.open();
+    (0..10).for_each(|number| {
+        drop(ask(&cache, &get(&format!("/{number}")), reply(200, &[], noise(number, 50_000))))
+    });
+    cache.close();
+    let packs = || {
+        world
+            .packs()
+            .into_iter()
+            .map(|pack| (pack.metadata().unwrap().modified().unwrap(), pack))
+            .collect::<Vec<_>>()
+    };
+    let before = packs();
+    cache.upkeep().collect_garbage(false).unwrap();
+    assert_eq!(packs(), before);
 }

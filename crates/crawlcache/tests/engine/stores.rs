@@ -208,7 +208,7 @@ fn on_server(kind: &'static str, has_leases: bool) -> Place {
 }
 
 contract!(memory, Place { location: Location::Memory, has_leases: false, _guard: Box::new(()) });
-contract!(sqlite, in_folder());
+contract!(folder, in_folder());
 contract!(redis, on_server("Redis", true));
 contract!(redis_tls, on_server("RedisTls", true));
 contract!(redis_cluster, on_server("Cluster", true));

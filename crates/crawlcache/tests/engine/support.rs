@@ -55,6 +55,10 @@ impl World {
         std::fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap().path()).collect()
     }
 
+    pub fn packs(&self) -> Vec<std::path::PathBuf> {
+        self.files().into_iter().filter(|file| file.extension().is_some_and(|end| end == "pack")).collect()
+    }
+
     pub fn disk_size(&self) -> u64 {
         self.files().iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
     }

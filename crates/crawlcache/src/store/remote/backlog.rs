@@ -10,10 +10,11 @@ use std::sync::Mutex;
 use std::{fs, io};
 
 use crawlcache_core::Key;
+use crawlcache_folder::private;
 
 use super::key_named;
 use crate::lock;
-use crate::store::{Change, private};
+use crate::store::Change;
 
 /// The content of each file.
 const DELETE: &[u8] = b"delete";

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crawlcache_core::Key;
 
-use super::folder::{Folder, LEASES};
+use crate::files::{Files, LEASES};
 use crate::lock;
 
 const BUCKETS: u64 = 32;
@@ -21,22 +21,22 @@ const BUCKET_BYTES: usize = SLOTS_PER_BUCKET * size_of::<Slot>();
 /// A later expiry than this is damage, or the clock was set back.
 const LONGEST_LEASE: Duration = Duration::from_secs(60);
 
-pub(super) struct Leases {
-    folder: Folder,
+pub(crate) struct Leases {
+    files: Files,
     file: Mutex<Option<File>>,
 }
 
 impl Leases {
-    pub(super) fn new(folder: Folder) -> Self {
-        Self { folder, file: Mutex::new(None) }
+    pub(crate) fn new(files: Files) -> Self {
+        Self { files, file: Mutex::new(None) }
     }
 
     /// Takes or renews a lease; a `time` of zero releases it. A full bucket grants one unrecorded.
-    pub(super) fn set(&self, key: &Key, owner: u64, time: Duration) -> io::Result<bool> {
+    pub(crate) fn set(&self, key: &Key, owner: u64, time: Duration) -> io::Result<bool> {
         let mut file = lock(&self.file);
         let file = match &mut *file {
             Some(file) => file,
-            None => file.insert(self.folder.open_private(LEASES)?),
+            None => file.insert(self.files.open(LEASES)?),
         };
         lock_briefly(file)?;
         let granted = update(file, key.halves().0 as u64, owner, time);
@@ -44,7 +44,7 @@ impl Leases {
         granted
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         lock(&self.file).take();
     }
 }

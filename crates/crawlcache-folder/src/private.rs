@@ -13,7 +13,7 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// For reading and writing.
-pub(super) fn file_options() -> OpenOptions {
+pub fn file_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
     #[cfg(unix)]
