@@ -11,11 +11,20 @@ from ._native import Entry, Reply, __version__, dom_skeleton_hash
 from .cache import Cache, CacheLike, Explanation, Stats
 from .context_proxies import follow_contexts
 from .door import CacheInfo, control
-from .errors import Error, InputError, LlmError, NoSelectors, OfflineMiss, OpenError, SettingError
+from .errors import (
+    Error,
+    InputError,
+    LlmError,
+    NoSelectors,
+    OfflineMiss,
+    OpenError,
+    SettingError,
+    UnclearValue,
+)
 
 if TYPE_CHECKING:
-    from .changes import Changes, Diff
-    from .extractor import Extractor, Llm, Question, SelectorSets
+    from .changes import Changes, Diff, RecordChanges
+    from .extractor import Extractor, Llm, Question, Records, SelectorSets
     from .selector_cache import SelectorCache, apply_selectors
     from .silkweb import CacheManager, HttpCache, RenderedPageCache
 
@@ -38,12 +47,15 @@ __all__ = [
     "OfflineMiss",
     "OpenError",
     "Question",
+    "RecordChanges",
+    "Records",
     "RenderedPageCache",
     "Reply",
     "SelectorCache",
     "SelectorSets",
     "SettingError",
     "Stats",
+    "UnclearValue",
     "__version__",
     "apply_selectors",
     "control",
@@ -64,8 +76,8 @@ _ADAPTERS = {
 
 # Together these modules take longer to import than all the rest.
 _LOADED_ON_USE = {
-    "changes": ("Changes", "Diff"),
-    "extractor": ("Extractor", "Llm", "Question", "SelectorSets"),
+    "changes": ("Changes", "Diff", "RecordChanges"),
+    "extractor": ("Extractor", "Llm", "Question", "Records", "SelectorSets"),
     "selector_cache": ("SelectorCache", "apply_selectors"),
     "silkweb": ("CacheManager", "HttpCache", "RenderedPageCache"),
 }

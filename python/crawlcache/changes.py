@@ -1,10 +1,10 @@
-"""What `Cache.changes` and `Cache.diff` return."""
+"""What `Cache.changes`, `Cache.diff` and `Extractor.changes` return."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -81,3 +81,51 @@ class Diff:
 
     def __str__(self) -> str:
         return self.text
+
+
+class FieldChange(NamedTuple):
+    """In a nested list, `field` is as in `variants[M].price`."""
+
+    field: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class RecordChange:
+    """Values are as JSON has them."""
+
+    url: str
+    key: str
+    record: dict[str, Any] | None
+    """As it is, or last was. A failure has none."""
+    fields: list[FieldChange]
+    detail: str
+
+
+@dataclass(frozen=True)
+class RecordChanges:
+    """Records, by what happened to them. True if any is new, changed or gone."""
+
+    new: list[RecordChange]
+    changed: list[RecordChange]
+    gone: list[RecordChange]
+    unclear: list[RecordChange]
+    failed: list[RecordChange]
+    unchanged: int
+    unchecked: int
+    is_first: bool
+    """There was no earlier crawl to compare with."""
+
+    @classmethod
+    def parse(cls, text: str) -> RecordChanges:
+        report = json.loads(text)
+        kinds: dict[str, Any] = {kind: [] for kind in ("new", "changed", "gone", "unclear", "failed")}
+        for each in report["records"]:
+            each["fields"] = [FieldChange(**field) for field in each["fields"]]
+            kinds[each.pop("change")].append(RecordChange(**each))
+        counts = {name: report[name] for name in ("unchanged", "unchecked")}
+        return cls(**kinds, **counts, is_first=report["since"] is None)
+
+    def __bool__(self) -> bool:
+        return bool(self.new or self.changed or self.gone)

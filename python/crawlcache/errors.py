@@ -27,3 +27,7 @@ class NoSelectors(Error):
 
 class LlmError(NoSelectors):
     """That is because the LLM did not answer, or gave what is not on the page."""
+
+
+class UnclearValue(UserWarning):
+    """An optional field is `None` because the page was unclear, not because it lacks the value."""

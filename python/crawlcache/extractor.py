@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from . import _native
 from .cache import CacheLike, as_cache
-from .errors import SettingError
+from .errors import SettingError, UnclearValue
 from .schemas import as_schema, records_as_json
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from .cache import Duration
+    from .changes import CrawlOptions, Names, RecordChanges
 
 
 class Question(NamedTuple):
@@ -33,18 +37,31 @@ class ExtractorStats(TypedDict):
     pages: int
     records: int
     refusals: int
+    unclear: int
     llm_calls: int
     llm_calls_saved: int
+
+
+class Records(list[Any]):
+    """A page's records. For each, `unclear` says why an optional field was left out, by the field's name."""
+
+    unclear: list[dict[str, str]]
 
 
 class Llm:
     """A model behind an OpenAI-compatible API, whose base is `url`."""
 
     def __init__(
-        self, url: str, model: str, *, api_key: str | None = None, timeout: Duration | None = None
+        self,
+        url: str,
+        model: str,
+        *,
+        api_key: str | None = None,
+        timeout: Duration | None = None,
+        context: int | None = None,
     ) -> None:
-        self._native = _native.Llm(url, model, api_key, {"timeout": timeout})
-        self._again = partial(Llm, url, model, api_key=api_key, timeout=timeout)
+        self._native = _native.Llm(url, model, api_key, {"timeout": timeout, "context": context})
+        self._again = partial(Llm, url, model, api_key=api_key, timeout=timeout, context=context)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._again, ()
@@ -82,9 +99,23 @@ class Extractor:
         """Learns from a page and its record, or the first few of its list of records."""
         self._native.learn(str(url), html, records_as_json(records))
 
-    def extract(self, url: str, html: str | bytes) -> list[Any]:
+    def extract(self, url: str, html: str | bytes) -> Records:
         """The page's records: dicts, or instances of the model. Raises `NoSelectors` rather than guess."""
-        return [*map(self._schema.revive, json.loads(self._native.extract(str(url), html)))]
+        found = json.loads(self._native.extract(str(url), html))
+        unclear = [record.pop("_unclear", {}) for record in found]
+        records = Records(map(self._schema.revive, found))
+        records.unclear = unclear
+        for notes in filter(None, unclear):
+            for field, why in notes.items():
+                warnings.warn(f"the field {field!r} is unclear: {why}", UnclearValue, stacklevel=2)
+        return records
+
+    def changes(self, url: str, *, key: Names = (), **crawl: Unpack[CrawlOptions]) -> RecordChanges:
+        """Crawls from `url`, and compares the records with those of the crawl before."""
+        from .changes import RecordChanges
+
+        fields = [key] if isinstance(key, str) else [*key]
+        return RecordChanges.parse(self._native.changes(str(url), fields, {**crawl}))
 
     def stats(self) -> ExtractorStats:
         stats: ExtractorStats = json.loads(self._native.stats())

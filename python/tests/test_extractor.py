@@ -1,6 +1,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
@@ -42,7 +43,14 @@ def test_one_example_serves_later_runs(taught, tmp_path):
         assert extractor.extract(url, html) == extractor.extract(url, html.encode()) == [record(2)]
     with pytest.raises(NoSelectors, match="another template"):
         taught.extract(url, "<h1>Access denied</h1>")
-    assert taught.stats() == {"pages": 1, "records": 0, "refusals": 1, "llm_calls": 0, "llm_calls_saved": 0}
+    assert taught.stats() == {
+        "pages": 1,
+        "records": 0,
+        "refusals": 1,
+        "unclear": 0,
+        "llm_calls": 0,
+        "llm_calls_saved": 0,
+    }
 
 
 def test_values_have_the_types_of_the_schema():
@@ -119,12 +127,12 @@ def test_bad_input_stores_nothing():
             Extractor("memory:", SCHEMA, **options)
 
 
-def test_threads_share_one_call():
+def test_threads_share_their_calls():
     extractor = Extractor("memory:", SCHEMA, synthesize=oracle)
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda n: extractor.extract(*page(n)), range(1, 25)))
     assert found == [[record(n)] for n in range(1, 25)]
-    assert extractor.stats()["llm_calls"] == 1
+    assert extractor.stats()["llm_calls"] == 2
 
 
 def test_the_functions_exception_reaches_the_caller():
@@ -139,13 +147,13 @@ def test_an_llm(origin):
     def completion(records):
         return Answer(json.dumps({"choices": [{"message": {"content": json.dumps({"records": records})}}]}))
 
-    origin.script(completion([record(77)]), completion([record(2)]))
+    origin.script(completion([record(77)]), completion([record(2)]), completion([record(3)]))
     extractor = Extractor("memory:", SCHEMA, llm=Llm(origin("/v1"), "small", api_key="k"))
     with pytest.raises(LlmError, match="not on the page"):
         extractor.extract(*page(1))
-    assert [extractor.extract(*page(n)) for n in (2, 3)] == [[record(2)], [record(3)]]
+    assert [extractor.extract(*page(n)) for n in (2, 3, 4)] == [[record(2)], [record(3)], [record(4)]]
     assert origin.seen[0].headers["Authorization"] == "Bearer k"
-    assert origin.take() == ["POST /v1/chat/completions"] * 2
+    assert origin.take() == ["POST /v1/chat/completions"] * 3
     with pytest.raises(LlmError, match="did not answer"):
         Extractor("memory:", SCHEMA, llm=Llm(f"http://127.0.0.1:{closed_port()}", "m")).extract(*page(1))
 
@@ -168,3 +176,77 @@ def test_sets_are_listed_edited_and_removed(taught, tmp_path):
 def test_an_expired_set_is_not_used(taught):
     with pytest.raises(NoSelectors, match="expired"):
         crawlcache.Extractor(taught.cache, SCHEMA, ttl=1e-6).extract(*page(2))
+
+
+@dataclass
+class Variant:
+    size: str
+    price: Decimal
+    note: str = "none"
+
+
+@dataclass
+class Product:
+    name: str
+    variants: list[Variant]
+
+
+class VariantModel(BaseModel):
+    size: str
+    price: Decimal
+    note: str = "none"
+
+
+class ProductModel(BaseModel):
+    name: str
+    variants: list[VariantModel]
+
+
+def product_page(name, prices):
+    rows = "".join(f"<li><b>{size}</b> <i>{price} zł</i>" for size, price in prices.items())
+    return f"<div id=item><h1>{name}</h1><ul class=sizes>{rows}</ul></div>"
+
+
+@pytest.mark.parametrize(
+    ("schema", "product", "variant"),
+    [
+        (Product, Product, Variant),
+        (ProductModel, ProductModel, VariantModel),
+        ({"name": str, "variants": [{"size": str, "price": Decimal}]}, dict, dict),
+    ],
+)
+def test_nested_records(schema, product, variant):
+    def made(name, prices):
+        return product(
+            name=name, variants=[variant(size=size, price=Decimal(it)) for size, it in prices.items()]
+        )
+
+    first, second = ("Bluza", {"S": "10.5", "M": "12"}), ("Sweter", {"M": "20.1", "L": "22", "XL": "24"})
+    extractor = Extractor("memory:", schema)
+    extractor.learn("https://shop.example/1", product_page(*first), made(*first))
+    assert extractor.extract("https://shop.example/2", product_page(*second)) == [made(*second)]
+
+
+def test_an_unclear_optional_value_is_reported():
+    extractor = Extractor("memory:", {"title": str, "price": float | None})
+    extractor.learn(*page(1), {"title": "Café n1", "price": 1001.5})
+    url, html = page(2)
+    with pytest.warns(crawlcache.UnclearValue, match="'price' is unclear"):
+        found = extractor.extract(url, html.replace("€", "€ / month"))
+    assert found == [{"title": "Café n2", "price": None}]
+    assert ([*found.unclear[0]], extractor.stats()["unclear"]) == (["price"], 1)
+
+
+def test_the_records_that_changed(origin, tmp_path):
+    def answer(price):
+        data = json.dumps({"@type": "Product", "name": "Lampa", "offers": {"price": price}})
+        html = f"<script type=application/ld+json>{data}</script><h1>Lampa</h1><p>{price} zł"
+        return Answer(html)
+
+    origin.script(answer(15), answer(12))
+    extractor = Extractor(tmp_path, {"name": str, "price": float})
+    first, second = (extractor.changes(origin("/lampa"), ignore_robots_txt=True) for _ in range(2))
+    assert (first.is_first, bool(first), first.unchanged) == (True, False, 1)
+    assert [each.fields for each in second.changed] == [[("price", 15.0, 12.0)]]
+    with pytest.raises(SettingError, match="key"):
+        extractor.changes(origin("/lampa"), key="sku")

@@ -18,6 +18,7 @@ mod exit {
     pub(crate) const FAILED: u8 = 1;
     pub(crate) const CHANGED: u8 = 2;
     pub(crate) const NO_PAGE: u8 = 3;
+    pub(crate) const PARTIAL: u8 = 4;
     pub(crate) const BAD_SETTING: u8 = 101;
     pub(crate) const INTERRUPTED: u8 = 130;
 }

@@ -18,15 +18,17 @@
 //! ```
 
 mod apply;
+mod declared;
 mod error;
 pub mod learn;
 mod llm;
 mod question;
 mod stored;
+pub mod watch;
 
 pub use apply::{
     Doubt, Field, FieldSelectors, Kind, NumberFormat, Page, Reading, Record, Refusal, Schema, Selector,
-    SelectorSet, read_columns,
+    SelectorSet, Signal, UNCLEAR, read_columns,
 };
 pub use crawlcache_html::Limits;
 pub use error::{ExtractError, InputError, SynthesisError};

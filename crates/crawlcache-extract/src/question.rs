@@ -57,17 +57,30 @@ impl<'a> Question<'a> {
              as YYYY-MM-DD. Use null for a value that is not on the page.\n\
              The fields of a record:",
         );
-        for field in self.schema.fields() {
-            let description = field.description.as_ref().map_or(String::new(), |text| format!(": {text}"));
-            instructions +=
-                &format!("\n- {} ({}){description}", field.name, field.type_name().trim_end_matches('?'));
-        }
+        list_fields(self.schema, "", &mut instructions);
         instructions
+    }
+
+    /// The same question, with at most this many bytes of the page's text.
+    pub(crate) fn within(&self, most: usize) -> Self {
+        let (facts, body) = self.text.split_once("\n\n").unwrap_or(("", &self.text));
+        let facts = &facts[..facts.floor_char_boundary((most / 4).max(most.saturating_sub(body.len())))];
+        let text = format!("{facts}\n\n{}", &body[..body.floor_char_boundary(most - facts.len())]);
+        Self { url: self.url.clone(), text: text.trim().to_owned(), ..*self }
     }
 
     /// The page, as a message to go with those instructions.
     pub fn message(&self) -> String {
         format!("URL: {}\n<page>\n{}\n</page>", self.url, self.text.replace("</page", "< /page"))
+    }
+}
+
+fn list_fields(schema: &Schema, indent: &str, lines: &mut String) {
+    for field in schema.fields() {
+        let description = field.description.as_ref().map_or(String::new(), |text| format!(": {text}"));
+        *lines +=
+            &format!("\n{indent}- {} ({}){description}", field.name, field.type_name().trim_end_matches('?'));
+        field.nested.iter().for_each(|nested| list_fields(nested, &format!("{indent}  "), lines));
     }
 }
 

@@ -70,6 +70,22 @@ fn run_crawl(fetcher: &Fetcher, plan: &Plan) -> PyResult<()> {
     signalled
 }
 
+/// Crawls in refresh mode, and says when that began; an offline cache does not.
+pub(crate) fn crawl_again(
+    py: Python<'_>,
+    cache: &Cache,
+    url: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<(Fetcher, Plan, Option<SystemTime>)> {
+    let ((plan, transport), mut began) = (plan(url, options)?, None);
+    let fetcher = Fetcher::new(cache.inner.clone(), transport);
+    if let Some(plan) = refreshing(&cache.inner, &plan) {
+        began = Some(SystemTime::now());
+        py.detach(|| run_crawl(&fetcher, &plan))?;
+    }
+    Ok((fetcher, plan, began))
+}
+
 #[pyfunction]
 pub(crate) fn changes(
     py: Python<'_>,
@@ -84,12 +100,7 @@ pub(crate) fn changes(
         (None, Some(option)) => return Err(wrong(&option.name, "without a URL nothing is crawled")),
         (None, None) => cache.run(py, |cache| all_changes(cache, &view))?,
         (Some(url), _) => {
-            let ((plan, transport), mut began) = (plan(url, crawl)?, None);
-            let fetcher = Fetcher::new(cache.inner.clone(), transport);
-            if let Some(plan) = refreshing(&cache.inner, &plan) {
-                began = Some(SystemTime::now());
-                py.detach(|| run_crawl(&fetcher, &plan))?;
-            }
+            let (fetcher, plan, began) = crawl_again(py, cache, url, crawl)?;
             vec![cache.run(py, |_| changes_since(&fetcher, &plan, &view, began))?]
         }
     };

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use crawlcache_crawl::record_changes_since;
+use crawlcache_extract::watch::Watch;
 use crawlcache_extract::{Limits, Options, Question, SynthesisError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
@@ -45,6 +47,15 @@ impl Llm {
             crawlcache_extract::Llm::new(url, model, api_key).map_err(|error| wrong("llm", error))?;
         for option in given(options) {
             match option.name.as_str() {
+                "context" => {
+                    let tokens = option.take::<u32>("a number of tokens")?;
+                    let smallest = crawlcache_extract::Llm::SMALLEST_CONTEXT;
+                    llm.context = Some(
+                        (tokens >= smallest)
+                            .then_some(tokens)
+                            .ok_or_else(|| wrong("context", format!("it must be at least {smallest}")))?,
+                    );
+                }
                 "timeout" => llm.timeout = option.duration()?,
                 _ => return Err(option.unknown()),
             }
@@ -113,6 +124,21 @@ impl Extractor {
         let records = self.cache.get().run(py, |_| Ok(self.inner.extract(&url, &html)))?;
         RAISED.take().map_or(Ok(()), Err)?;
         Ok(serde_json::to_string(&records.map_err(refuse)?).expect("records are JSON values"))
+    }
+
+    /// The records that changed, as JSON.
+    fn changes(
+        &self,
+        py: Python<'_>,
+        url: &str,
+        key: Vec<String>,
+        crawl: &Bound<'_, PyDict>,
+    ) -> PyResult<String> {
+        let watch = Watch::new(&self.inner, &key).map_err(|error| wrong("key", error))?;
+        let (fetcher, plan, began) = crate::changes::crawl_again(py, self.cache.get(), url, crawl)?;
+        let changes = self.cache.get().run(py, |_| record_changes_since(&fetcher, &plan, &watch, began));
+        RAISED.take().map_or(Ok(()), Err)?;
+        Ok(changes?.to_json().to_string())
     }
 
     /// The tally as JSON.

@@ -207,24 +207,54 @@ fn split_filters(list: &str) -> impl Iterator<Item = &str> {
     list.split(separates).filter(|filter| !filter.is_empty())
 }
 
+/// A URL on each line, or a table with a column of them, which may have a heading.
 fn read_url_list(path: &Path) -> Result<Vec<Url>, Invalid> {
     let invalid = |why: String| Invalid::new("URL list", &path.display().to_string(), why);
     let is_table = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
-    let parse = |(number, line): (usize, String)| {
-        let text = unquote(&line);
-        // A table has quotes round any cell that holds its separator.
-        let has_cells = if text == line { is_table && text.contains([',', ';']) } else { text.contains('"') };
-        // The parser would drop a tab and escape a space, and make one URL of two columns.
-        if has_cells
-            || text.contains('\t')
-            || [" http://", " https://", ",http://", ",https://", ";http"]
-                .iter()
-                .any(|next| text.split('?').next().is_some_and(|path| path.contains(next)))
-        {
-            return Err(invalid(format!("line {number} has more than one column; put one URL on each line")));
-        }
-        parse_url(text).map_err(|error| invalid(format!("line {number}: {error}")))
+    let mut lines = read_lines(path, "URL list")?;
+    let is_url = |cell: &str| cell.starts_with("http://") || cell.starts_with("https://");
+    let is_heading = |line: &str| {
+        !line.contains("://") && (line.contains([' ', '\t', ',', ';']) || !line.contains(['.', ':']))
     };
-    let urls: Vec<Url> = read_lines(path, "URL list")?.into_iter().map(parse).collect::<Result<_, _>>()?;
+    let headings = if lines.iter().any(|(_, line)| line.contains("://")) {
+        lines.iter().take_while(|(_, it)| is_heading(it)).count()
+    } else {
+        0
+    };
+    let heading: String = lines.drain(..headings).next_back().map_or_default(|(_, line)| line);
+    let parse = |(number, line): (usize, String)| {
+        // A URL may hold a comma or a semicolon, so those part cells only in what is plainly a table.
+        let parts_cells = |separator: &char| {
+            let starts_url =
+                line.split('?').next().is_some_and(|path| path.contains(&format!("{separator}http")));
+            line.contains(*separator)
+                && (*separator == '\t'
+                    || is_table
+                    || heading.contains(*separator)
+                    || line.contains('"')
+                    || starts_url)
+        };
+        let cells: Vec<String> = match ['\t', ';', ','].into_iter().find(parts_cells) {
+            Some(separator) => {
+                let mut reader = csv::ReaderBuilder::new();
+                let mut rows = reader
+                    .has_headers(false)
+                    .delimiter(separator as u8)
+                    .from_reader(line.as_bytes())
+                    .into_records();
+                rows.next().and_then(Result::ok).iter().flatten().map(|cell| cell.trim().to_owned()).collect()
+            }
+            None => vec![unquote(&line).to_owned()],
+        };
+        match &cells.iter().filter(|cell| is_url(cell) || cells.len() == 1).collect::<Vec<_>>()[..] {
+            [] if cells.iter().all(String::is_empty) => None,
+            [] => Some(Err(invalid(format!("line {number} has no URL")))),
+            [url] if !url.contains(" http://") && !url.contains(" https://") => {
+                Some(parse_url(url).map_err(|error| invalid(format!("line {number}: {error}"))))
+            }
+            _ => Some(Err(invalid(format!("line {number} has more than one URL; put one on each line")))),
+        }
+    };
+    let urls: Vec<Url> = lines.into_iter().filter_map(parse).collect::<Result<_, _>>()?;
     if urls.is_empty() { Err(invalid("it has no URL".into())) } else { Ok(urls) }
 }

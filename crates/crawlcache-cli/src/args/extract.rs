@@ -15,6 +15,9 @@ use url::Url;
 use super::{OptionalBrowserArgs, RequestArgs, StorageArgs, checked};
 
 #[derive(Args)]
+#[command(
+    after_help = "Exits with 1 if a page could not be loaded, 3 if there are no records, and 4 if a page was refused or a value unclear."
+)]
 pub(crate) struct ExtractArgs {
     /// URLs, HTML files, or patterns with * for the cached pages that match, such as 'example.com/item/*'
     #[arg(value_name = "PAGE", required_unless_present = "examples")]
@@ -46,6 +49,18 @@ pub(crate) struct ExtractArgs {
     /// A page with more levels of elements is refused
     #[arg(long, value_name = "N", default_value_t = Limits::default().depth)]
     max_html_depth: usize,
+    #[command(flatten)]
+    llm: LlmArgs,
+    #[command(flatten)]
+    pub(crate) browser: OptionalBrowserArgs,
+    #[command(flatten)]
+    pub(crate) request: RequestArgs,
+    #[command(flatten)]
+    pub(crate) storage: StorageArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct LlmArgs {
     /// An OpenAI-compatible API to get examples from; its key is taken from $CRAWLCACHE_LLM_KEY
     #[arg(long, value_name = "URL", requires = "llm_model", help_heading = "LLM")]
     llm_url: Option<String>,
@@ -58,12 +73,9 @@ pub(crate) struct ExtractArgs {
     /// The longest wait for one reply [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = checked(parse_duration), help_heading = "LLM")]
     llm_timeout: Option<Duration>,
-    #[command(flatten)]
-    pub(crate) browser: OptionalBrowserArgs,
-    #[command(flatten)]
-    pub(crate) request: RequestArgs,
-    #[command(flatten)]
-    pub(crate) storage: StorageArgs,
+    /// How many tokens the model takes, with its reply; a page is cut to fit [default: 4096 on Ollama's port]
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(i64::from(Llm::SMALLEST_CONTEXT)..), help_heading = "LLM")]
+    llm_context: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -74,12 +86,19 @@ pub(crate) enum Format {
 
 impl ExtractArgs {
     pub(crate) fn options(&self) -> Result<Options, Invalid> {
-        let mut options = Options { budget: self.llm_budget, ttl: self.selectors_ttl, ..Options::default() };
-        options.limits =
+        let limits =
             Limits { size: self.max_html_size.try_into().unwrap_or(u32::MAX), depth: self.max_html_depth };
+        Ok(Options { ttl: self.selectors_ttl, limits, ..self.llm.options()? })
+    }
+}
+
+impl LlmArgs {
+    pub(crate) fn options(&self) -> Result<Options, Invalid> {
+        let mut options = Options { budget: self.llm_budget, ..Options::default() };
         if let Some((url, model)) = self.llm_url.as_ref().zip(self.llm_model.as_ref()) {
             let mut llm = Llm::new(url, model, None)?;
             llm.timeout = self.llm_timeout.unwrap_or(llm.timeout);
+            llm.context = self.llm_context.or(llm.context);
             options.synthesizer = Some(Arc::new(llm));
         }
         Ok(options)

@@ -22,7 +22,7 @@ use url::Url;
 
 pub(crate) use self::browser::{OptionalBrowserArgs, RenderArgs};
 pub(crate) use self::cache::{Common, KeyArgs, PolicyArgs, StorageArgs, expand_placeholders};
-pub(crate) use self::changes::{ChangesArgs, DiffArgs};
+pub(crate) use self::changes::{ChangesArgs, ChangesFormat, DiffArgs};
 pub(crate) use self::crawl::CrawlArgs;
 pub(crate) use self::extract::{ExtractArgs, Format, SelectorsCommand};
 pub(crate) use self::filter::FilterArgs;

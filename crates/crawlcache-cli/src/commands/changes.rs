@@ -15,6 +15,9 @@ use crate::exit;
 use crate::terminal::{self, counted};
 
 pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
+    if let Some(schema) = &args.records.schema {
+        return super::extract::changed_records(common, args, schema, out);
+    }
     let (view, args) = (args.view.view()?, &args.crawl);
     let plan = args.has_start().then(|| args.plan()).transpose()?;
     if plan.as_ref().is_some_and(|plan| plan.browser.is_some()) && !view.is_whole() {

@@ -123,10 +123,20 @@ fn a_page_named_like_a_file_is_a_page_where_pages_are_in_scope() {
 fn a_second_column_in_a_url_list_is_not_taken_for_part_of_the_url() {
     let (user, site) = (User::new(), small_site());
     let url = site.url("/a");
-    for line in [format!("{url},Home"), format!("{url};"), format!("\"{url}\",\"Home\"")] {
-        user.write("urls.CSV", line);
-        assert_eq!(user.run("--url-list urls.CSV").says("line 1 has more than one column").code, 101);
+    for (name, table) in [
+        ("urls.CSV", format!("{url},Home")),
+        ("urls.CSV", format!("{url};")),
+        ("urls.CSV", format!("\"{url}\",\"Home\"")),
+        ("urls.txt", format!("URL\n{url}")),
+        ("urls.txt", format!("Name;Adresse\nStart;{url}\n;\n")),
+        ("urls.txt", format!("{url}\tHome")),
+    ] {
+        user.write(name, &table);
+        user.run(&format!("--url-list {name} --no-cache --single-page --ignore-robots-txt"));
+        assert_eq!(site.take_paths().split(' ').find(|path| path.starts_with("/a")), Some("/a"), "{table}");
     }
+    user.write("urls.CSV", format!("{url},{url}"));
+    assert_eq!(user.run("--url-list urls.CSV").says("line 1 has more than one URL").code, 101);
     for (name, line) in [("urls.csv", format!("\"{url},b\"")), ("urls.txt", format!("{url},b"))] {
         user.write(name, line);
         user.run(&format!("--url-list {name} --no-cache"));

@@ -50,21 +50,18 @@ fn urls_then_everything_cached() {
         site.url("/old"),
         site.url("/gone")
     ));
-    assert_eq!(
-        ran.out,
-        format!(
-            r#"{{"title":"Book n7","price":7.5,"tags":["t7","new"],"_url":"{}"}}{}"#,
-            site.url("/old"),
-            "\n"
-        )
+    let start = format!(
+        r#"{{"title":"Book n7","price":7.5,"tags":["t7","new"],"_url":"{}","_fetched_at":"2"#,
+        site.url("/old")
     );
+    assert!(ran.out.starts_with(&start) && ran.out.ends_with("Z\"}\n"), "{}", ran.out);
     assert_eq!(ran.says("/gone: status 404").says("2 pages, 1 record, 0 refused, 1 not loaded").code, 1);
 
     user.crawl(&site.url("/"), "");
     site.take_log();
     let [one, many] =
         [1, 8].map(|jobs| user.run(&format!("extract /book/* --schema schema.json --jobs {jobs}")));
-    assert_eq!((&one.out, lines(&many).len(), many.code, &*site.take_paths()), (&many.out, 30, 0, ""));
+    assert_eq!((&one.out, lines(&many).len(), many.code, &*site.take_paths()), (&many.out, 30, 4, ""));
     many.says("/book/about: no selectors for this page: the page is of another template");
     many.says("31 pages, 30 records, 1 refused; 0 LLM calls made, 30 saved");
     user.run("stats").says("Extracted 63 pages, 2 refused; 0 LLM calls made, 61 saved");
@@ -82,9 +79,9 @@ fn cells_never_become_formulas_or_steer_a_terminal() {
     user.write("3.html", book("=1+1;=2 \"x\" \u{1b}[2J\u{202e}", 3));
     let ran = user.run("extract 2.html 3.html --schema schema.json --examples examples.json --format csv");
     let expected = [
-        r#""title","price","tags","_url""#,
-        r#""Emma",2.5,"t2; new","2.html""#,
-        r#""'=1+1;=2 ""x"" \u{1b}[2J\u{202e}",3.5,"t3; new","3.html""#,
+        r#""title","price","tags","_url","_fetched_at","_unclear""#,
+        r#""Emma",2.5,"t2; new","2.html","","""#,
+        r#""'=1+1;=2 ""x"" \u{1b}[2J\u{202e}",3.5,"t3; new","3.html","","""#,
     ];
     assert_eq!(ran.out.lines().collect::<Vec<_>>(), expected);
     let ran = user.run("extract 3.html --schema schema.json");
@@ -150,7 +147,7 @@ fn sets_are_listed_read_edited_and_removed() {
     let id = &listed.says("1 example   detail  shop.example  title, price, tags").out[..8];
 
     let mut set = user.run(&format!("selectors show {id}")).json();
-    assert_eq!(set["fields"]["price"]["selectors"][0], "p.price | decimal-comma");
+    assert_eq!(set["fields"]["price"]["selectors"][0], r#"p.price | decimal-comma | wording("0 €")"#);
     set["fields"]["title"] = json!("li:last-child >");
     user.write("set.json", set.to_string());
     assert_eq!(user.run(&format!("selectors edit {id} set.json")).says("invalid selector").code, 1);
@@ -184,4 +181,29 @@ fn examples_may_have_notes_and_exponents() {
         lines(&user.run("extract 2.html --schema schema.json --examples examples.csv"))[0]["price"],
         2.5
     );
+}
+
+#[test]
+fn examples_from_a_german_spreadsheet() {
+    let user = User::new();
+    let page = |name: &str, date: &str, status: &str| {
+        format!("<div class=item><h1>{name}</h1><p class=date>{date}</p><p class=status>{status}</p></div>")
+    };
+    user.write("schema.json", r#"{"name": "string", "date": "date", "stock": "boolean?"}"#);
+    user.write("1.html", page("Müsli für Bären", "03.04.2024", "Vorrätig"));
+    user.write("2.html", page("Käse", "14.12.2023", "Vergriffen"));
+    user.write("3.html", page("Öl", "05.06.2024", "Vergriffen"));
+    user.write("4.html", page("Tee", "06.06.2024", "Demnächst"));
+    let table =
+        "_url;name;date;stock\r\n1.html;Müsli für Bären;03.04.2024;WAHR\r\n2.html;Käse;14.12.2023;FALSCH\r\n";
+    user.write("examples.csv", table.chars().map(|each| each as u8).collect::<Vec<u8>>());
+    let ran = user.run("extract 3.html 4.html --schema schema.json --examples examples.csv");
+    assert_eq!(
+        lines(&ran)[0],
+        json!({"name": "Öl", "date": "2024-06-05", "stock": false, "_url": "3.html"}),
+        "{}",
+        ran.err
+    );
+    assert_eq!(lines(&ran)[1]["_unclear"], json!({"stock": r#"no example had "Demnächst""#}));
+    assert_eq!(ran.says(r#"4.html: the field "stock" is unclear"#).says("1 value unclear").code, 4);
 }

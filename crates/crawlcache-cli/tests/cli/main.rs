@@ -10,6 +10,7 @@ mod limits;
 mod llm;
 mod manners;
 mod origin;
+mod price_watch;
 #[cfg(unix)]
 mod real_sites;
 #[cfg(unix)]

@@ -180,7 +180,7 @@ fn judge(cache: &Cache, was: Seen, now: Seen, view: &View) -> Result<Option<(Kin
     })
 }
 
-fn version(cache: &Cache, seen: Seen) -> Result<Option<Entry>, Error> {
+pub(super) fn version(cache: &Cache, seen: Seen) -> Result<Option<Entry>, Error> {
     let is_it = |entry: &Entry| entry.record.body_digest.halves().0 == seen.body;
     let found = cache.entries().get(&seen.key).and_then(|entry| match entry.filter(is_it) {
         None => Ok(cache.entries().history(&seen.key)?.into_iter().find(is_it)),

@@ -6,6 +6,7 @@ mod digest;
 mod json;
 mod noise;
 mod reading;
+mod records;
 mod words;
 
 pub use self::compare::{Changes, Kind, PageChange, all_changes, changes, check_view};
@@ -14,4 +15,5 @@ pub use self::digest::content_digest;
 pub(crate) use self::digest::redirect_digest;
 pub use self::noise::without_noise;
 pub use self::reading::View;
+pub use self::records::record_changes;
 pub use self::words::{ChangeTag, Piece};

@@ -24,7 +24,7 @@ use self::frontier::Frontier;
 pub use self::pace::parse_rate;
 pub use self::scope::{Scope, parse_filter};
 use self::visit::{Crawler, Visited};
-pub use self::watch::{changes_since, refreshing};
+pub use self::watch::{changes_since, record_changes_since, refreshing};
 use crate::history::{Check, Crawl, Seen, Visit, record_crawl};
 use crate::render;
 

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use crawlcache::{Cache, Error, Mode};
 use crawlcache_client::Fetcher;
+use crawlcache_extract::watch::{RecordChanges, Watch};
 
 use super::Plan;
-use crate::changes::{Changes, View, changes};
+use crate::changes::{Changes, View, changes, record_changes};
 
 /// The plan, made to revalidate every page. `None` if the cache is offline, and can only compare
 /// the crawls that it has.
@@ -36,4 +37,16 @@ pub fn changes_since(
         )),
         other => other,
     }
+}
+
+/// The same for the records on its pages.
+pub fn record_changes_since(
+    fetcher: &Fetcher,
+    plan: &Plan,
+    watch: &Watch<'_>,
+    began: Option<SystemTime>,
+) -> Result<RecordChanges, Error> {
+    // This fails if the crawl was not recorded.
+    changes_since(fetcher, plan, &View::default(), began)?;
+    record_changes(fetcher.cache(), &fetcher.routed(plan.series()), watch)
 }

@@ -4,6 +4,7 @@
 //! So all are found by key, and no store is scanned.
 
 mod carry;
+mod gone;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crawlcache_core::{Address, ContentDigest, Damage, Entry, Head, Headers, Key,
 use serde::{Deserialize, Serialize};
 
 use self::carry::carry_over;
+pub use self::gone::GonePages;
 
 /// How many crawls of one start URL are kept.
 const SLOTS: u8 = 10;

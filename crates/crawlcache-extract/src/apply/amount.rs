@@ -40,7 +40,7 @@ pub(super) fn as_amounts<'p>(found: &[Found<'p>], field: &Field) -> Vec<Found<'p
         let has_markup =
             each.node.ids().len() > 2 || each.node.elements_after().next().is_some_and(Node::is_cents);
         let is_whole = has_markup && each.text == each.node.text();
-        Found { text: if is_whole { amount_text(each.node, keeps) } else { each.text.clone() }, ..*each }
+        each.with_text(if is_whole { amount_text(each.node, keeps) } else { each.text.clone() })
     };
     if field.kind == Kind::Number && !field.is_list {
         let standing = found.iter().filter(|each| !each.node.is_in_struck_out());

@@ -17,6 +17,8 @@ mod columns;
 mod counts;
 mod date;
 mod json;
+mod locale;
+mod multiplier;
 mod number;
 mod number_format;
 mod outline;
@@ -26,28 +28,36 @@ mod reading;
 mod schema;
 mod selector;
 mod set;
+mod signal;
 mod spelling;
 mod step;
 mod value;
 mod vote;
+mod wording;
 
 pub(crate) use self::amount::amount_text;
 pub use self::columns::read_columns;
 pub(crate) use self::counts::{Known, among};
 pub(crate) use self::json::json_text;
+pub(crate) use self::locale::is_currency;
 pub use self::number_format::NumberFormat;
 pub use self::page::Page;
 pub(crate) use self::page::{Scope, is_link_attribute};
 pub(crate) use self::part::has_content;
-pub use self::reading::{Doubt, Reading, Refusal};
+pub use self::reading::{Doubt, Reading, Refusal, UNCLEAR};
+pub(crate) use self::reading::{is_there, nest, note_unclear};
 pub use self::schema::{Field, Schema};
 pub use self::selector::Selector;
 pub use self::set::{FieldSelectors, SelectorSet};
+pub use self::signal::Signal;
+pub(crate) use self::signal::{Observation, TOO_LONG, masked_phrase};
 pub(crate) use self::spelling::Spelling;
 pub(crate) use self::step::Found;
 pub use self::value::Kind;
-pub(crate) use self::value::{fold, items, shape, shown};
+pub(crate) use self::value::{fold, items, shape, shown, truth};
 pub(crate) use self::vote::are_alike;
+pub(crate) use self::wording::{is_amount, masked_word, tokens, units_beside};
 
-/// Values by field name, in the schema's order. A missing value is null, or an empty list.
+/// Values by field name, in the schema's order. A missing value is null, or an empty list. So is an
+/// optional one that is unclear, and then [`UNCLEAR`] comes last.
 pub type Record = indexmap::IndexMap<String, serde_json::Value>;

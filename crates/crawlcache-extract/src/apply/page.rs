@@ -3,10 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use crawlcache_html::{Base, Document, Limits, Node};
+use crawlcache_html::{Base, Document, Limits, Node, Tag};
 use serde_json::Value;
 use url::Url;
 
+use super::locale::Language;
 use crate::error::InputError;
 
 /// A parsed page and its URL.
@@ -14,6 +15,7 @@ pub struct Page<'a> {
     url: &'a Url,
     document: Document<'a>,
     base: OnceCell<Base>,
+    language: OnceCell<Language>,
     /// Several fields often read one script. By the node's id.
     scripts: OnceCell<Vec<OnceCell<Box<Value>>>>,
 }
@@ -22,7 +24,7 @@ impl<'a> Page<'a> {
     /// Parses `html`. Its links are relative to `url`.
     pub fn parse(url: &'a Url, html: &'a str, limits: Limits) -> Result<Self, InputError> {
         let document = Document::parse_within(html, limits)?;
-        Ok(Self { url, document, base: OnceCell::new(), scripts: OnceCell::new() })
+        Ok(Self { url, document, base: OnceCell::new(), language: OnceCell::new(), scripts: OnceCell::new() })
     }
 
     /// Where it came from.
@@ -33,6 +35,18 @@ impl<'a> Page<'a> {
     /// Its tree.
     pub fn document(&self) -> &Document<'a> {
         &self.document
+    }
+
+    /// The language that it names, or the unknown one.
+    pub(crate) fn language(&self) -> Language {
+        *self.language.get_or_init(|| {
+            let tag = self
+                .document
+                .tagged(Tag::HTML, self.document.root().ids())
+                .next()
+                .and_then(|it| it.attribute("lang"));
+            tag.and_then(|tag| tag.trim().split(['-', '_']).next()?.parse().ok()).unwrap_or(Language::UNKNOWN)
+        })
     }
 
     pub(crate) fn whole(&self) -> Scope<'_> {

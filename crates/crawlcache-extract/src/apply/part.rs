@@ -23,6 +23,8 @@ enum Query {
 #[derive(Debug, Clone)]
 enum Read {
     AllText,
+    /// Just that it is there.
+    Exists,
     /// The element's own texts, or the nth of them.
     OwnText(Option<usize>),
     Attribute(String),
@@ -45,7 +47,7 @@ impl Part {
                 Read::parse(read).ok_or_else(|| {
                     InputError::selector(
                         text,
-                        r#"after :: use text, text(N), attr(NAME), after-label("…") or json("…")"#,
+                        r#"after :: use text, text(N), exists, attr(NAME), after-label("…") or json("…")"#,
                     )
                 })?,
             )?,
@@ -56,7 +58,9 @@ impl Part {
             let plain = Spelling::ALL.map(Spelling::name).join(", ");
             InputError::selector(
                 text,
-                format!("after | use {with_text}, split or like with (\"…\"), or first, unique, {plain}"),
+                format!(
+                    "after | use {with_text}, split, like or wording with (\"…\"), or first, unique, {plain}"
+                ),
             )
         })?;
         Ok(Self { query, steps })
@@ -100,13 +104,14 @@ impl Part {
 impl<'p> Found<'p> {
     fn in_json((node, value): (Node<'p>, &Value)) -> Option<Self> {
         let spelling = value.is_number().then_some(Spelling::DecimalPoint);
-        Some(Self { node, text: json_text(value).filter(|text| !text.is_empty())?, spelling })
+        Some(Self { spelling, ..Self::new(node, json_text(value).filter(|text| !text.is_empty())?) })
     }
 }
 
 impl Read {
     fn parse(text: &str) -> Option<Self> {
         Some(match call(text)? {
+            ("exists", None) => Self::Exists,
             ("text", None) => Self::OwnText(None),
             ("text", Some(nth)) => Self::OwnText(Some(nth.parse::<usize>().ok()?.checked_sub(1)?)),
             ("attr", Some(name)) => Self::Attribute(name.to_ascii_lowercase()),
@@ -125,7 +130,7 @@ impl Query {
     }
 
     fn find<'p>(&self, scope: Scope<'p>) -> Vec<Found<'p>> {
-        let plain = |node, text| Found { node, text, spelling: None };
+        let plain = Found::new;
         let text_of = |node: Node<'p>| plain(node, node.text());
         let mut found: Vec<Found<'p>> = match self {
             Self::XPath(path) => {
@@ -142,6 +147,7 @@ impl Query {
                 };
                 match read {
                     Read::AllText => elements.map(text_of).collect(),
+                    Read::Exists => elements.map(|node| plain(node, "true".into())).collect(),
                     Read::OwnText(None) => elements.flat_map(own_texts).collect(),
                     Read::OwnText(Some(nth)) => {
                         elements.filter_map(|node| own_texts(node).nth(*nth)).collect()

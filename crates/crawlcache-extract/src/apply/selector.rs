@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::counts::{Crowd, Known, parse_known};
 use super::part::Part;
 use super::step::call;
-use super::{Found, Page, Scope};
+use super::wording::Wording;
+use super::{Found, Scope};
 use crate::error::InputError;
 
 /// CSS or XPath, then what to read, then steps: `li::text | after("ISBN:")`. The manual's page on
@@ -22,6 +23,8 @@ pub struct Selector {
     /// What it counts, and the sizes that `among` allows for each.
     guards: Vec<(Crowd, std::collections::BTreeSet<String>)>,
     counts: bool,
+    /// What may stand round a number or a date, if `wording` says.
+    pub(super) wording: Option<Wording>,
 }
 
 impl FromStr for Selector {
@@ -41,10 +44,17 @@ impl FromStr for Selector {
             }
             _ => (text, Vec::new()),
         };
+        let last = split_outside_brackets(unguarded, "|").split_off(1).pop().unwrap_or_default();
+        let (unguarded, wording) = match call(last) {
+            Some(("wording", Some(known))) => {
+                (&unguarded[..unguarded.len() - last.len() - 1], Some(Wording::parse(&known)))
+            }
+            _ => (unguarded, None),
+        };
         let parts =
             split_outside_brackets(unguarded, ";").into_iter().map(Part::parse).collect::<Result<_, _>>()?;
         let counts = [":nth-", "::text(", "| first"].iter().any(|mark| text.contains(mark));
-        Ok(Self { text: text.trim().to_owned(), parts, guards, counts })
+        Ok(Self { text: text.trim().to_owned(), parts, guards, counts, wording })
     }
 }
 
@@ -104,14 +114,15 @@ impl Selector {
     }
 
     /// A scope for each record that it selects: an element, or an item of JSON.
-    pub(crate) fn scopes<'p>(&self, page: &'p Page<'p>) -> Vec<Scope<'p>> {
+    pub(crate) fn scopes<'p>(&self, within: Scope<'p>) -> Vec<Scope<'p>> {
+        let page = within.page;
         match &self.parts[..] {
             [only] if only.reads_json() => only
-                .items(page.whole())
+                .items(within)
                 .into_iter()
                 .map(|(script, item)| page.scope_of_item(script, item))
                 .collect(),
-            _ => page.scopes(&self.elements(page.whole(), usize::MAX)),
+            _ => page.scopes(&self.elements(within, usize::MAX)),
         }
     }
 }

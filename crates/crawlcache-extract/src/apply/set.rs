@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NumberFormat, Schema, Selector};
+use super::{NumberFormat, Schema, Selector, Signal};
 use crate::error::InputError;
 
 /// How to read the pages of one template.
@@ -47,6 +47,15 @@ pub struct FieldSelectors {
     /// A number in one of these formats makes the field unclear.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refuse: Vec<NumberFormat>,
+    /// The places that give a boolean, in place of selectors.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Signal>,
+    /// How to read a nested record, or a list of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nested: Option<Box<SelectorSet>>,
+    /// Why its examples were not enough. Until more are given, it is unclear on every page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlearned: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +73,10 @@ struct WrittenInFull {
     skip_related: bool,
     #[serde(default)]
     refuse: Vec<NumberFormat>,
+    #[serde(default)]
+    signals: Vec<Signal>,
+    nested: Option<Box<SelectorSet>>,
+    unlearned: Option<String>,
 }
 
 impl TryFrom<Value> for FieldSelectors {
@@ -75,8 +88,18 @@ impl TryFrom<Value> for FieldSelectors {
             Value::Array(_) => serde_json::json!({ "fallbacks": written }),
             _ => serde_json::json!({ "selectors": [written] }),
         };
-        let WrittenInFull { selectors, fallbacks, checks, shape, required, skip_related, refuse } =
-            serde_json::from_value(full)?;
+        let WrittenInFull {
+            selectors,
+            fallbacks,
+            checks,
+            shape,
+            required,
+            skip_related,
+            refuse,
+            signals,
+            nested,
+            unlearned,
+        } = serde_json::from_value(full)?;
         Ok(Self {
             selectors,
             fallbacks,
@@ -85,13 +108,20 @@ impl TryFrom<Value> for FieldSelectors {
             required: required.unwrap_or(true),
             skip_related,
             refuse,
+            signals,
+            nested,
+            unlearned,
         })
     }
 }
 
 impl FieldSelectors {
     pub(crate) fn is_empty(&self) -> bool {
-        self.selectors.is_empty() && self.fallbacks.is_empty()
+        self.selectors.is_empty()
+            && self.fallbacks.is_empty()
+            && self.signals.is_empty()
+            && self.nested.is_none()
+            && self.unlearned.is_none()
     }
 }
 
@@ -99,12 +129,26 @@ impl SelectorSet {
     /// Reads a set from JSON, and checks that it has the fields of `schema` and no others.
     pub fn parse(json: &str, schema: &Schema) -> Result<Self, InputError> {
         let set: Self = serde_json::from_str(json).map_err(|error| InputError::Set(error.to_string()))?;
-        schema.check_names(set.fields.keys()).map_err(InputError::Set)?;
-        let is_lacking =
-            |name: &String| set.fields.get(name).is_none_or(|field| field.required && field.is_empty());
-        match schema.fields().iter().find(|field| is_lacking(&field.name)) {
-            Some(field) => Err(InputError::Set(format!("it has no selector for the field {:?}", field.name))),
-            None => Ok(set),
+        set.check(schema).map_err(InputError::Set)?;
+        Ok(set)
+    }
+
+    fn check(&self, schema: &Schema) -> Result<(), String> {
+        schema.check_names(self.fields.keys())?;
+        for field in schema.fields() {
+            let name = &field.name;
+            let own = self.fields.get(name).filter(|own| !own.required || !own.is_empty());
+            let own = own.ok_or_else(|| format!("it has no selector for the field {name:?}"))?;
+            match (&field.nested, &own.nested) {
+                (Some(schema), Some(set)) => {
+                    set.check(schema).map_err(|why| format!("in {name:?}, {why}"))?
+                }
+                (Some(_), None) if own.selectors.is_empty() && own.fallbacks.is_empty() => {}
+                (Some(_), None) => return Err(format!("the field {name:?} needs a set under \"nested\"")),
+                (None, Some(_)) => return Err(format!("the field {name:?} is not nested")),
+                (None, None) => {}
+            }
         }
+        Ok(())
     }
 }

@@ -11,15 +11,16 @@ pub(crate) enum Spelling {
     DecimalComma,
     MonthFirst,
     DayFirst,
+    YearFirst,
 }
 
 impl Spelling {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::DecimalPoint, Self::DecimalComma, Self::MonthFirst, Self::DayFirst];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::DecimalPoint, Self::DecimalComma, Self::MonthFirst, Self::DayFirst, Self::YearFirst];
 
     /// Its step in a selector.
     pub(crate) fn name(self) -> &'static str {
-        ["decimal-point", "decimal-comma", "month-first", "day-first"][self as usize]
+        ["decimal-point", "decimal-comma", "month-first", "day-first", "year-first"][self as usize]
     }
 }
 

@@ -42,6 +42,28 @@ pub(crate) struct Found<'p> {
     pub(crate) node: Node<'p>,
     pub(crate) text: String,
     pub(crate) spelling: Option<Spelling>,
+    /// What steps took off it that was in the same clause, and so still says something about it.
+    pub(crate) cut_off: String,
+}
+
+impl<'p> Found<'p> {
+    pub(crate) fn new(node: Node<'p>, text: String) -> Self {
+        Self { node, text, spelling: None, cut_off: String::new() }
+    }
+
+    pub(super) fn with_text(&self, text: String) -> Self {
+        Self { text, cut_off: self.cut_off.clone(), ..*self }
+    }
+
+    /// The find that is left of it, `kept` being a slice of its text.
+    fn cut_to(&self, kept: &str) -> Option<Self> {
+        let start = kept.as_ptr().addr() - self.text.as_ptr().addr();
+        let ends_clause = |each: char| ":|·•,;()[]–—/".contains(each);
+        let before = self.text[..start].rsplit(ends_clause).next()?.rsplit(" - ").next()?;
+        let after = self.text[start + kept.len()..].split(ends_clause).next()?.split(" - ").next()?;
+        let cut_off = format!("{} {before} {after}", self.cut_off);
+        (!kept.trim().is_empty()).then(|| Self { text: kept.trim().into(), cut_off, ..*self })
+    }
 }
 
 impl Step {
@@ -59,14 +81,13 @@ impl Step {
     }
 
     pub(super) fn apply<'p>(&self, mut found: Vec<Found<'p>>) -> Vec<Found<'p>> {
-        let piece = |of: &Found<'p>, text: &str| {
-            (!text.trim().is_empty()).then(|| Found { text: text.trim().into(), ..*of })
-        };
+        let piece =
+            |of: &Found<'p>, text: &str| (!text.trim().is_empty()).then(|| of.with_text(text.trim().into()));
         match self {
             Self::Cut(cut, delimiter) => {
                 return found
                     .iter()
-                    .filter_map(|each| piece(each, cut(&each.text, unmasked(delimiter, &each.text))?))
+                    .filter_map(|each| each.cut_to(cut(&each.text, unmasked(delimiter, &each.text))?))
                     .collect();
             }
             Self::Split(delimiter) => {

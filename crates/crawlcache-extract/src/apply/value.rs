@@ -5,15 +5,16 @@ use std::ops::Range;
 use crawlcache_html::excerpt;
 use serde_json::Value;
 
+use super::locale::Language;
 use super::spelling::{Mention, Spelling};
 use super::{Page, date, number};
 
-/// Folded, in the languages that dates are read in.
+/// Folded. Examples teach any other wording.
 const YES: &str = "true yes instock available ja oui si sim auflager lieferbar sofortlieferbar verfugbar enstock \
-    disponible disponibile disponivel emestoque opvoorraad";
+    disponible disponibile disponivel emestoque opvoorraad limitedavailability onlineonly instoreonly";
 const NO: &str = "false no outofstock notinstock unavailable notavailable soldout nein non nao nee ausverkauft \
     nichtauflager nichtlieferbar nichtverfugbar rupturedestock enrupturedestock epuise indisponible agotado \
-    nodisponible esaurito nondisponibile esgotado indisponivel uitverkocht nietopvoorraad";
+    nodisponible esaurito nondisponibile esgotado indisponivel uitverkocht nietopvoorraad discontinued";
 
 /// The type of a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,19 +31,37 @@ pub enum Kind {
     Url,
     /// A day, as `YYYY-MM-DD`.
     Date,
+    /// A record of its own, with the field's [`Field::nested`](super::Field::nested) schema.
+    Record,
 }
 
 impl Kind {
     /// Its name in a schema.
     pub fn name(self) -> &'static str {
-        ["string", "integer", "number", "boolean", "url", "date"][self as usize]
+        ["string", "integer", "number", "boolean", "url", "date", "record"][self as usize]
     }
 
-    fn mentions(self, text: &str) -> Vec<Mention> {
+    pub(crate) fn is_numeric(self) -> bool {
+        matches!(self, Self::Integer | Self::Number)
+    }
+
+    /// Every value that a text has, in any spelling.
+    pub(crate) fn readings(self, text: &str, page: &Page<'_>) -> Vec<Value> {
+        let mentions = self.mentions(text, page).into_iter();
+        let mut values: Vec<Value> = mentions.flat_map(|it| it.readings).map(|(_, value)| value).collect();
+        values.dedup();
+        values
+    }
+
+    pub(super) fn mentions(self, text: &str, page: &Page<'_>) -> Vec<Mention> {
+        self.mentions_in(text, page.language())
+    }
+
+    pub(super) fn mentions_in(self, text: &str, language: Language) -> Vec<Mention> {
         match self {
-            Self::Integer | Self::Number => number::mentions(text, self == Self::Integer),
-            Self::Date => date::mentions(text),
-            Self::String | Self::Boolean | Self::Url => Vec::new(),
+            Self::Integer | Self::Number => number::mentions(text, self == Self::Integer, language),
+            Self::Date => date::mentions(text, language),
+            Self::String | Self::Boolean | Self::Url | Self::Record => Vec::new(),
         }
     }
 
@@ -54,7 +73,7 @@ impl Kind {
         page: &Page<'_>,
     ) -> Result<Option<Value>, String> {
         let unclear = |why: &str| Err(format!("{:?} {why}", excerpt(text)));
-        match (self, &self.mentions(text)[..]) {
+        match (self, &self.mentions(text, page)[..]) {
             (Self::String, _) => Ok(Some(text.into())),
             (Self::Url, _) if text.starts_with("www.") => {
                 Ok(page.absolute(&format!("//{text}")).map(Value::from))
@@ -67,7 +86,7 @@ impl Kind {
             (_, []) => Ok(None),
             (_, [Mention { readings, .. }]) => match &readings[..] {
                 [] => unclear(&format!("is not a plain {}", self.name())),
-                [(_, one), (_, other)] if one != other => {
+                [(_, one), others @ ..] if let Some((_, other)) = others.iter().find(|(_, it)| it != one) => {
                     match readings.iter().find(|(each, _)| Some(*each) == spelling) {
                         Some((_, value)) => Ok(Some(value.clone())),
                         None => unclear(&format!("may mean {one} or {other}")),
@@ -80,7 +99,7 @@ impl Kind {
     }
 
     /// Where a text may say `value`.
-    pub(crate) fn find(self, text: &str, value: &Value) -> Option<Range<usize>> {
+    pub(crate) fn find(self, text: &str, value: &Value, page: &Page<'_>) -> Option<Range<usize>> {
         match (self, value) {
             // Far quicker than a search for where it is.
             (Self::String | Self::Url, Value::String(wanted)) if !text.contains(wanted.as_str()) => None,
@@ -96,24 +115,26 @@ impl Kind {
                 let start = text.find(": ").map_or(0, |colon| colon + 2);
                 (truth(&text[start..]) == value.as_bool()).then_some(start..text.len())
             }
-            _ => Some(self.mention_of(text, value)?.range),
+            _ => Some(self.mention_of(text, value, page)?.range),
         }
     }
 
     /// The spelling that a text must be in, given that it says `value`.
-    pub(crate) fn spelling_shown(self, text: &str, value: &Value) -> Option<Spelling> {
-        let readings = self.mention_of(text, value)?.readings;
+    pub(crate) fn spelling_shown(self, text: &str, value: &Value, page: &Page<'_>) -> Option<Spelling> {
+        let readings = self.mention_of(text, value, page)?.readings;
         let mut fitting = readings.iter().filter(|(_, each)| each == value);
         fitting.next().filter(|_| fitting.next().is_none()).map(|(spelling, _)| *spelling)
     }
 
-    fn mention_of(self, text: &str, value: &Value) -> Option<Mention> {
-        self.mentions(text).into_iter().find(|mention| mention.readings.iter().any(|(_, each)| each == value))
+    fn mention_of(self, text: &str, value: &Value, page: &Page<'_>) -> Option<Mention> {
+        self.mentions(text, page)
+            .into_iter()
+            .find(|mention| mention.readings.iter().any(|(_, each)| each == value))
     }
 }
 
 /// By the first clause, less a count: `In stock (7 available)`, `Only 3 left in stock.`
-fn truth(text: &str) -> Option<bool> {
+pub(crate) fn truth(text: &str) -> Option<bool> {
     let clause = text.rsplit("schema.org/").next()?.split(['(', ',', '!', '–', '—']).next()?;
     let clause = clause.split(". ").next()?.split(" - ").next()?;
     let (counts, words): (Vec<_>, Vec<_>) =
@@ -123,7 +144,11 @@ fn truth(text: &str) -> Option<bool> {
     let said: String = words.into_iter().filter(|word| !is_filler(word)).collect();
     let is_among = |phrases: &str| phrases.split_whitespace().any(|phrase| phrase == said);
     match &counts[..] {
-        [count] if matches!(&*said, "instock" | "available") => Some(count != "0"),
+        [count]
+            if matches!(&*said, "instock" | "available") || (said.is_empty() && clause.ends_with("left")) =>
+        {
+            Some(count != "0")
+        }
         [] if is_among(YES) => Some(true),
         [] if is_among(NO) => Some(false),
         _ => None,

@@ -1,9 +1,10 @@
 //! From what a field's selectors find to its one value.
 
-use crawlcache_html::{Node, Tag};
+use crawlcache_html::{Node, Tag, excerpt};
 use serde_json::Value;
 
 use super::amount::as_amounts;
+use super::wording::Strange;
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 
 /// A value, and the places that gave it.
@@ -17,6 +18,10 @@ fn overlap(one: Node<'_>, other: Node<'_>) -> bool {
     one.contains(other) || other.contains(one)
 }
 
+fn is_metadata(node: &Node<'_>) -> bool {
+    node.is_unseen() || node.tag() == const { Tag::of("meta") }
+}
+
 struct Vote<'p> {
     field: &'p Field,
     scope: Scope<'p>,
@@ -25,6 +30,8 @@ struct Vote<'p> {
     unclear: Option<String>,
     /// What gave the last opinion. Most selectors of a field find the same.
     last: Vec<Found<'p>>,
+    /// The places whose text no example had.
+    strange: Vec<Strange<'p>>,
 }
 
 impl Vote<'_> {
@@ -48,6 +55,11 @@ impl Vote<'_> {
         let Some(value) = read.map_err(|why| _ = self.unclear.get_or_insert(why)).ok().flatten() else {
             return false;
         };
+        if let Some(strange) = self.field.strange(&found, selector.wording.as_ref(), self.scope.page) {
+            self.unclear.get_or_insert_with(|| strange.why.clone());
+            self.strange.push(strange);
+            return false;
+        }
         let place = found[0].node;
         match self.opinions.iter_mut().find(|opinion| are_alike(self.field, &opinion.value, &value)) {
             Some(opinion) if opinion.places.iter().any(|known| overlap(*known, place)) => {}
@@ -56,6 +68,35 @@ impl Vote<'_> {
         }
         self.last = found;
         true
+    }
+
+    /// Why the value cannot stand, whatever the majority: it is in another currency, it is only a part of a
+    /// strange text, or it is only in metadata and the page shows another number.
+    fn objection(&self, value: &Value) -> Option<String> {
+        let own = self.opinions.iter().find(|opinion| opinion.value == *value)?;
+        let is_inside =
+            |it: &Strange<'_>| own.places.iter().all(|place| it.node != *place && it.node.contains(*place));
+        if let Some(strange) = self.strange.iter().find(|it| it.is_currency || is_inside(it)) {
+            return Some(strange.why.clone());
+        }
+        let is_shown = |opinion: &&Opinion<'_>| !opinion.places.iter().all(is_metadata);
+        let other = self
+            .opinions
+            .iter()
+            .find(is_shown)
+            .filter(|_| self.field.kind == Kind::Number && !is_shown(&own))?;
+        Some(format!("the page's data has {}, and the page shows {}", shown(value), shown(&other.value)))
+    }
+
+    /// A longer text that starts with `value`, if two places agree on it.
+    fn completion(&self, value: &Value) -> Option<Value> {
+        let goes_on = |it: &&Opinion<'_>| {
+            it.value
+                .as_str()
+                .zip(value.as_str())
+                .is_some_and(|(long, short)| long.len() > short.len() && long.starts_with(short))
+        };
+        self.opinions.iter().filter(goes_on).find(|it| it.places.len() > 1).map(|it| it.value.clone())
     }
 
     fn is_cut_short(&self, opinion: &Opinion<'_>) -> bool {
@@ -103,6 +144,15 @@ impl Vote<'_> {
 }
 
 impl FieldSelectors {
+    /// Whether a text is a value like the examples, which had figures and no words, and a phrase besides.
+    fn has_extra_words(&self, text: &str) -> bool {
+        let is_figures = |usual: &&String| usual.len() > 1 && !usual.contains('a');
+        self.shape.as_ref().filter(is_figures).is_some_and(|usual| {
+            let words = text.split(' ').filter(|word| word.starts_with(char::is_alphabetic));
+            words.count() > 1 && shape(text).contains(usual)
+        })
+    }
+
     /// The value, and whether anything speaks against it. An error says why it is unclear.
     pub(super) fn read(
         &self,
@@ -114,34 +164,61 @@ impl FieldSelectors {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
             self.shape.as_ref().is_none_or(|usual| texts.all(|text| shape(text) == *usual))
         };
-        let mut vote =
-            Vote { field, scope, rules: self, opinions: Vec::new(), unclear: None, last: Vec::new() };
+        let mut vote = Vote {
+            field,
+            scope,
+            rules: self,
+            opinions: Vec::new(),
+            unclear: None,
+            last: Vec::new(),
+            strange: Vec::new(),
+        };
         let heard: Vec<bool> = self.selectors.iter().map(|selector| vote.hear(selector)).collect();
         let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
-        let has_opinion = heard.contains(&true) || fallbacks.any(|selector| vote.hear(selector));
+        let has_opinion = heard.contains(&true)
+            || (vote.strange.is_empty() && fallbacks.any(|selector| vote.hear(selector)));
         let value = match vote.winner(looks_right) {
             Ok(None) => return Ok((None, false)),
             Ok(value) => value,
             Err(why) => {
                 checks.by_ref().for_each(|selector| _ = vote.hear(selector));
+                if let Some(whole) = vote.opinions.iter().find_map(|it| vote.completion(&it.value)) {
+                    return Ok((Some(whole), true));
+                }
                 // If the best selector found several values, the checks may confirm its first.
                 let first =
                     || field.value_of(self.selectors.first()?.find(scope).get(..1)?, scope.page).ok()?;
-                let value =
-                    vote.winner(looks_right)?.filter(|value| has_opinion || first().as_ref() == Some(value));
+                let value = vote.winner(looks_right)?.filter(|value| {
+                    has_opinion || (vote.strange.is_empty() && first().as_ref() == Some(value))
+                });
                 Some(value.ok_or(why)?)
             }
         };
-        // Metadata often has only the first of the items that the page shows.
-        let is_metadata = |node: &Node<'_>| node.is_unseen() || node.tag() == const { Tag::of("meta") };
         let is_hidden = vote.opinions.iter().flat_map(|opinion| &opinion.places).all(is_metadata);
+        if is_hidden && field.kind == Kind::Number {
+            checks.by_ref().for_each(|selector| _ = vote.hear(selector));
+        }
+        if let Some(why) = value.as_ref().and_then(|value| vote.objection(value)) {
+            return Err(why);
+        }
+        // Metadata often has only the first of the items that the page shows, or the start of its text.
         let in_full = |check: &Selector| {
-            let start = format!("{}, ", value.as_ref()?.as_str()?);
-            let shown = field.value_of(&check.find(scope), scope.page).ok()??;
-            shown.as_str()?.starts_with(&start).then_some(shown)
+            let (start, shown) =
+                (value.as_ref()?.as_str()?, field.value_of(&check.find(scope), scope.page).ok()??);
+            match shown.as_str()?.strip_prefix(start)? {
+                "" => None,
+                rest if rest.starts_with(", ") => Some(shown),
+                _ => {
+                    checks.by_ref().for_each(|selector| _ = vote.hear(selector));
+                    vote.completion(value.as_ref()?)
+                }
+            }
         };
         let may_be_partial = is_hidden && field.kind == Kind::String;
         let value = self.checks.first().filter(|_| may_be_partial).and_then(in_full).or(value);
+        if let Some(text) = value.as_ref().and_then(Value::as_str).filter(|text| self.has_extra_words(text)) {
+            return Err(format!("{:?} has words that no example had", excerpt(text)));
+        }
         checks.chain(fallbacks).filter(|_| careful).for_each(|selector| _ = vote.hear(selector));
         let lacks_best = heard.first() == Some(&false) && heard.contains(&true);
         let is_doubtful = lacks_best || vote.is_contested() || !value.iter().all(looks_right);
@@ -171,7 +248,7 @@ pub(crate) fn are_alike(field: &Field, one: &Value, other: &Value) -> bool {
 fn bullets<'p>(found: &[Found<'p>]) -> Option<Vec<Found<'p>>> {
     let [only] = found else { return None };
     let items = only.node.document().tagged(Tag::of("li"), only.node.ids());
-    let items: Vec<_> = items.map(|node| Found { node, text: node.text(), ..*only }).collect();
+    let items: Vec<_> = items.map(|node| Found { node, ..only.with_text(node.text()) }).collect();
     let texts: Vec<&str> = items.iter().map(|item| &*item.text).collect();
     (texts.join(" ") == only.text).then_some(items)
 }
@@ -181,7 +258,7 @@ impl Field {
     pub(crate) fn value_of(&self, found: &[Found<'_>], page: &Page<'_>) -> Result<Option<Value>, String> {
         let bullets = self.is_list.then(|| bullets(found)).flatten();
         let found = bullets.as_deref().unwrap_or(found);
-        let amounts = matches!(self.kind, Kind::Number | Kind::Integer).then(|| as_amounts(found, self));
+        let amounts = self.kind.is_numeric().then(|| as_amounts(found, self));
         let values = amounts
             .as_deref()
             .unwrap_or(found)

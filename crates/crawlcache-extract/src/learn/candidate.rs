@@ -1,16 +1,19 @@
 //! A selector that may be a field's, and how it does on the examples.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crawlcache_html::quoted;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::example::{Wanted, is_all_of};
+use super::names::Subject;
 use super::paths::{COUNTING, Family, Path};
 use super::{Cost, Example};
-use crate::apply::{Field, Found, Kind, Known, Scope, Selector, Spelling, among, items, shape};
+use crate::apply::{
+    Field, Found, Kind, Known, Scope, Selector, Spelling, among, is_currency, items, masked_word, shape,
+};
 
 /// A bit for each of the latest lessons.
 pub(super) type Lessons = u128;
@@ -18,6 +21,7 @@ pub(super) type Lessons = u128;
 /// For each spot and family: how many proposals are tried, and how many kept.
 const TRIED: usize = 30;
 const KEPT: usize = 5;
+const MOST_WORDS: usize = 100;
 
 /// One record's value for the field; empty if it has none.
 pub(super) struct Lesson<'p> {
@@ -38,6 +42,9 @@ pub(super) struct Candidate {
     /// How many things it had to count where it was right.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     counts: Known,
+    /// The words and signs round the value where it was right; `None` if that is not looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) wording: Option<BTreeSet<String>>,
 }
 
 impl Candidate {
@@ -61,15 +68,35 @@ impl Candidate {
             right: 0,
             wrong: 0,
             counts: Known::new(),
+            wording: None,
         }
     }
 
     pub(super) fn compile(&self) -> Option<Selector> {
         let spelling = self.spelling.map_or(String::new(), |it| format!(" | {}", it.name()));
-        format!("{}{spelling}{}", self.selector, among(&self.counts)).parse().ok()
+        let known =
+            |known: &BTreeSet<String>| known.iter().fold("0".to_owned(), |all, word| all + " " + word);
+        let wording =
+            self.wording.as_ref().map_or_default(|it| format!(" | wording({})", quoted(&known(it))));
+        format!("{}{spelling}{wording}{}", self.selector, among(&self.counts)).parse().ok()
     }
 
-    pub(super) fn examine(&mut self, field: &Field, lessons: &[Lesson<'_>]) {
+    /// Notes what stands round the value. Words that change from page to page will do so again.
+    fn note_wording(&mut self, words: BTreeSet<String>, example: &Example<'_>) {
+        let is_first = self.wording.is_none();
+        let (known, mut new, mut has_value) = (self.wording.get_or_insert_default(), 0, false);
+        for word in words {
+            let (is_money, is_of_value) = (is_currency(&word), example.has_word(&word));
+            let word = if Subject::default().knows(&word) { word } else { masked_word(&word) };
+            let is_new = known.len() < MOST_WORDS && known.insert(word) && !is_money;
+            (new, has_value) = (new + Cost::from(is_new), has_value || (is_new && is_of_value));
+        }
+        self.cost +=
+            if is_first { 4 * (new - 2).max(0) + 40 * Cost::from(has_value) } else { 8 * new.min(3) };
+    }
+
+    /// With an `example`, the wording round the value is noted.
+    pub(super) fn examine(&mut self, field: &Field, lessons: &[Lesson<'_>], example: Option<&Example<'_>>) {
         let Ok(selector) = self.selector.parse::<Selector>() else { return };
         let mut found: Vec<_> = lessons.iter().map(|lesson| selector.find(lesson.scope)).collect();
         self.spelling = self
@@ -77,7 +104,12 @@ impl Candidate {
             .or_else(|| lessons.iter().zip(&found).find_map(|(lesson, found)| lesson.spelling(field, found)));
         for (index, (lesson, found)) in lessons.iter().zip(&mut found).enumerate() {
             match lesson.read(field, found, self.spelling) {
-                Ok(Some(value)) if is_all_of(&value, lesson.wanted) => self.right |= 1 << index,
+                Ok(Some(value)) if is_all_of(&value, lesson.wanted) => {
+                    self.right |= 1 << index;
+                    if let Some(example) = example {
+                        self.note_wording(field.wording_of(found, lesson.scope.page), example);
+                    }
+                }
                 Ok(None) => {}
                 // Another selector can still give the value.
                 Err(_) if !lesson.wanted.is_empty() => {}
@@ -107,10 +139,9 @@ impl Lesson<'_> {
     }
 
     fn spelling(&self, field: &Field, found: &[Found<'_>]) -> Option<Spelling> {
-        found
-            .iter()
-            .zip(self.wanted)
-            .find_map(|(found, wanted)| field.kind.spelling_shown(&found.text, &wanted.value))
+        found.iter().zip(self.wanted).find_map(|(found, wanted)| {
+            field.kind.spelling_shown(&found.text, &wanted.value, self.scope.page)
+        })
     }
 
     fn read(

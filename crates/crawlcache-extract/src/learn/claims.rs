@@ -9,7 +9,7 @@ use super::page_texts::{PageText, Via};
 use crate::apply::{Field, Kind, fold, has_content};
 
 /// JSON-LD about the site and its parts, which nearly every page has beside that about its subject.
-const OF_THE_SITE: &str =
+pub(crate) const OF_THE_SITE: &str =
     "@BreadcrumbList @ImageObject @ItemList @Organization @Person @Review @VideoObject @WebPage @WebSite";
 
 struct Claim<'e> {
@@ -20,7 +20,7 @@ struct Claim<'e> {
 }
 
 /// Whether the field is what a page's heading says.
-pub(super) fn is_title(field: &Field) -> bool {
+pub(crate) fn is_title(field: &Field) -> bool {
     matches!(&*fold(&field.name), "name" | "title" | "headline")
 }
 
@@ -68,7 +68,7 @@ impl Example<'_> {
         let agrees = |claim: &Claim<'_>| {
             wanted.iter().any(|wanted| match wanted.value.as_str().filter(|_| field.kind == Kind::String) {
                 Some(text) => overlap(text, claim.text),
-                None => field.kind.find(claim.text, &wanted.value).is_some(),
+                None => field.kind.find(claim.text, &wanted.value, self.page).is_some(),
             })
         };
         // `Sale price:` is as good a label as `Price:`.

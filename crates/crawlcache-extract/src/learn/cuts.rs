@@ -8,7 +8,7 @@ use super::Cost;
 use super::example::Wanted;
 use super::labels::LONGEST_LABEL;
 use super::names::Subject;
-use crate::apply::{Field, Kind};
+use crate::apply::{Field, Kind, Page};
 
 /// Steps that cut a value out of its text.
 #[derive(Clone)]
@@ -25,8 +25,9 @@ pub(super) fn with_fellows(
     range: Range<usize>,
     field: &Field,
     wanted: &[Wanted],
+    page: &Page<'_>,
 ) -> (Range<usize>, String) {
-    let fellows = wanted.iter().filter_map(|each| field.kind.find(text, &each.value));
+    let fellows = wanted.iter().filter_map(|each| field.kind.find(text, &each.value, page));
     let later: Vec<Range<usize>> = fellows.filter(|each| each.start >= range.end).collect();
     let gap = later.iter().map(|each| &text[range.end..each.start]).min_by_key(|gap| gap.len());
     match gap.filter(|gap| (1..=5).contains(&gap.len())) {

@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::candidate::{Candidate, Lesson, Lessons};
+use super::confidence::LEAD;
 use super::paths::Family;
-use super::{Cost, Example};
-use crate::apply::{Field, FieldSelectors, NumberFormat, shown};
+use super::signals::SignalEvidence;
+use super::{Cost, Evidence, Example, Trust};
+use crate::apply::{Field, FieldSelectors, Kind, NumberFormat, is_amount, shown};
 use crate::error::InputError;
 
 const MOST_CANDIDATES: usize = 150;
@@ -23,7 +25,7 @@ const RIVAL_MARGIN: Cost = 6;
 pub(super) struct FieldEvidence {
     candidates: Vec<Candidate>,
     /// The lessons without a value.
-    without: Lessons,
+    pub(super) without: Lessons,
     /// The shapes of its values, up to two; an empty one for a value that has no telling shape.
     shapes: Vec<String>,
     /// Whether an example's value was in what looks like a box of related items.
@@ -31,12 +33,33 @@ pub(super) struct FieldEvidence {
     /// The formats that no example's number had; `None` until one has been looked at.
     #[serde(rename = "unseen_guises")]
     pub(super) unseen_formats: Option<Vec<NumberFormat>>,
+    /// Whether some example of a string was not just an amount of money.
+    #[serde(default)]
+    is_free_text: bool,
+    /// The lessons that the page's own data agreed with.
+    #[serde(default)]
+    pub(super) declared: Lessons,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) signals: Option<SignalEvidence>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) nested: Option<Evidence>,
+}
+
+/// How far the examples agree on a field's best selector.
+pub(super) struct Support {
+    /// On how many more pages it was right than wrong.
+    pub(super) lead: usize,
+    /// Some example had the value in another place than it finds.
+    pub(super) has_rival: bool,
+    /// It has given what a page's own data gives.
+    pub(super) is_declared: bool,
 }
 
 impl FieldEvidence {
     pub(super) fn age(&mut self, age: impl Fn(&mut Lessons)) {
         let of_candidates = self.candidates.iter_mut().flat_map(|each| [&mut each.right, &mut each.wrong]);
-        of_candidates.chain([&mut self.without]).for_each(age);
+        of_candidates.chain([&mut self.without, &mut self.declared]).for_each(&age);
+        self.signals.iter_mut().for_each(|signals| signals.age(&age));
         self.candidates.retain(|candidate| candidate.right != 0);
     }
 
@@ -48,7 +71,13 @@ impl FieldEvidence {
         lessons: &[Lesson<'p>],
         page_id: u64,
     ) -> Result<(), InputError> {
-        self.candidates.iter_mut().for_each(|candidate| candidate.examine(field, lessons));
+        let mut texts = lessons.iter().flat_map(|lesson| lesson.wanted).filter_map(|it| it.value.as_str());
+        self.is_free_text |= field.kind == Kind::String && !texts.all(|text| is_amount(text, example.page));
+        let has_wording = !self.is_free_text && !matches!(field.kind, Kind::Url | Kind::Boolean);
+        for candidate in &mut self.candidates {
+            candidate.wording.take_if(|_| !has_wording);
+            candidate.examine(field, lessons, has_wording.then_some(example));
+        }
         for (index, lesson) in lessons.iter().enumerate() {
             let bit = 1 << index;
             let Some(first) = lesson.wanted.first() else {
@@ -62,7 +91,7 @@ impl FieldEvidence {
             if !self.candidates.iter().any(|each| each.right & bit != 0 && each.wrong == 0) {
                 for mut candidate in example.candidates(field, lesson, page_id) {
                     if self.candidates.iter().all(|known| known.selector != candidate.selector) {
-                        candidate.examine(field, lessons);
+                        candidate.examine(field, lessons, has_wording.then_some(example));
                         self.candidates.push(candidate);
                     }
                 }
@@ -98,19 +127,30 @@ impl FieldEvidence {
         std::iter::from_fn(next).take(1 + MOST_FALLBACKS).collect()
     }
 
-    /// Whether examples have put the value in different places of one page, and no place has a majority
-    /// of two pages or more. `pages` counts those that gave some lessons.
-    pub(super) fn is_disputed(&self, pages: impl Fn(Lessons) -> usize) -> bool {
+    /// How well its examples agree; `None` if none had a value. `pages` counts those that gave some lessons.
+    pub(super) fn support(&self, pages: impl Fn(Lessons) -> usize) -> Option<Support> {
         let in_order = self.in_order();
-        in_order.split_first().is_some_and(|(best, others)| {
-            let has_rival = best.wrong != 0 || others.iter().any(|other| other.wrong & best.right != 0);
-            has_rival && pages(best.right) <= pages(best.wrong).max(1)
+        let (best, others) = in_order.split_first()?;
+        Some(Support {
+            lead: pages(best.right).saturating_sub(pages(best.wrong)),
+            has_rival: best.wrong != 0 || others.iter().any(|other| other.wrong & best.right != 0),
+            is_declared: best.right & self.declared != 0,
         })
     }
 
-    pub(super) fn choose(&self) -> FieldSelectors {
+    pub(super) fn choose(&self, trust: Trust) -> FieldSelectors {
         let in_order = self.in_order();
-        let Some((&best, fallbacks)) = in_order.split_first() else { return FieldSelectors::default() };
+        let Some((&best, later)) = in_order.split_first() else { return FieldSelectors::default() };
+        // An example that was outvoted teaches no fallback.
+        let is_outvoted = |each: &Candidate| {
+            let is_slip =
+                trust == Trust::Partial && each.right.count_ones() == 1 && each.wrong.count_ones() >= 3;
+            // While it is close, the rival must be heard, so that the pages on which they differ are refused.
+            let is_close =
+                trust == Trust::Partial && best.right.count_ones() < best.wrong.count_ones() + LEAD as u32;
+            !is_close && (is_slip || each.right & !(best.right | best.wrong) == 0)
+        };
+        let fallbacks: &Vec<_> = &later.iter().copied().filter(|each| !is_outvoted(each)).collect();
         let is_as_good = |each: &&Candidate| {
             each.right == best.right && each.wrong == best.wrong && each.cost <= best.cost + CHECK_MARGIN
         };

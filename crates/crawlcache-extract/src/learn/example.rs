@@ -1,10 +1,14 @@
 //! Records that someone says a page holds, checked against the schema and found on the page.
 
+use std::rc::Rc;
+
 use crawlcache_html::{excerpt, tidy};
 use serde_json::Value;
 
 use super::page_texts::{PageTexts, Spot};
-use crate::apply::{Field, Kind, Page, Reading, Record, Schema, Scope, are_alike, fold, items, shown};
+use crate::apply::{
+    Field, Kind, Page, Reading, Record, Schema, Scope, are_alike, fold, is_there, items, shown, truth,
+};
 use crate::error::InputError;
 
 /// Later records of a long list add nothing to what these teach.
@@ -17,6 +21,8 @@ pub enum Trust {
     Full,
     /// A model: unknown fields are ignored, and a few faulty records of a list are left out.
     Partial,
+    /// The page's own data. It teaches for the pages that have none, so only what is shown counts.
+    Declared,
 }
 
 /// One value, or one item of a list, and the places that have it.
@@ -30,9 +36,15 @@ pub(super) struct Wanted {
 pub struct Example<'p> {
     pub(super) schema: &'p Schema,
     pub(super) page: &'p Page<'p>,
-    pub(super) page_texts: PageTexts<'p>,
+    pub(super) page_texts: Rc<PageTexts<'p>>,
+    /// The whole page, or the record that these are nested in.
+    pub(super) scope: Scope<'p>,
+    pub(super) is_nested: bool,
+    pub(super) trust: Trust,
     /// By record, then field.
     pub(super) records: Vec<Vec<Vec<Wanted>>>,
+    /// The same for what has no one place on the page: booleans and nested records. Null for the rest.
+    pub(super) given: Vec<Vec<Value>>,
     /// The texts among the values that could fit in a name, each also folded.
     pub(super) short_values: Vec<(String, String)>,
 }
@@ -45,24 +57,56 @@ impl<'p> Example<'p> {
         given: &Value,
         trust: Trust,
     ) -> Result<Self, InputError> {
-        let mut example = Self {
+        let page_texts = Rc::new(PageTexts::of(page, trust == Trust::Declared));
+        let (records, short_values) = Default::default();
+        Self {
             schema,
             page,
-            page_texts: PageTexts::of(page),
-            records: Vec::new(),
-            short_values: Vec::new(),
-        };
+            page_texts,
+            scope: page.whole(),
+            is_nested: false,
+            trust,
+            records,
+            given: Vec::new(),
+            short_values,
+        }
+        .with(given)
+    }
+
+    /// The records of `schema` that are nested in the one at `scope`.
+    pub(super) fn nested(
+        &self,
+        schema: &'p Schema,
+        scope: Scope<'p>,
+        given: &Value,
+    ) -> Result<Self, InputError> {
+        let (page_texts, (records, short_values)) = (Rc::clone(&self.page_texts), Default::default());
+        Self { schema, page_texts, scope, is_nested: true, records, given: Vec::new(), short_values, ..*self }
+            .with(given)
+    }
+
+    /// What speaks against the values, if it is one record: an example that was right once may be out of date.
+    pub(crate) fn doubt(&self) -> Option<String> {
+        self.records.iter().find_map(|record| self.suspicion(record, self.records.len() == 1))
+    }
+
+    fn with(self, given: &Value) -> Result<Self, InputError> {
+        let (trust, mut example) = (self.trust, self);
         let given = items(given);
         let mut faults = Vec::new();
         for (index, record) in given.iter().enumerate().take(MOST_RECORDS) {
             let believe = |record: Vec<Vec<Wanted>>| {
-                let suspicion =
-                    (trust == Trust::Partial).then(|| example.suspicion(&record, given.len() == 1));
+                let suspicion = (trust == Trust::Partial)
+                    .then(|| example.suspicion(&record, given.len() == 1 && !example.is_nested));
                 suspicion.flatten().map_or(Ok(record), Err)
             };
-            match example.locate_record(record, trust).and_then(believe) {
-                Ok(record) if record.iter().all(Vec::is_empty) => {}
-                Ok(record) => example.records.push(record),
+            let located = example.locate_record(record, trust).and_then(believe);
+            match located.and_then(|located| Ok((located, example.unplaced(record)?))) {
+                Ok((record, rest)) if record.iter().all(Vec::is_empty) && !rest.iter().any(is_there) => {}
+                Ok((record, rest)) => {
+                    example.records.push(record);
+                    example.given.push(rest);
+                }
                 Err(why) if given.len() > 1 => faults.push(format!("record {}: {why}", index + 1)),
                 Err(why) => faults.push(why),
             }
@@ -87,6 +131,9 @@ impl<'p> Example<'p> {
             self.schema.check_names(object.keys())?;
         }
         let locate = |field: &Field| {
+            if field.has_signals() || field.nested.is_some() {
+                return Ok(Vec::new());
+            }
             let is_blank =
                 |value: &&Value| value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
             let values: Vec<&Value> =
@@ -95,6 +142,10 @@ impl<'p> Example<'p> {
                 true => Err(format!("it is a {}, not a list", field.kind.name())),
                 false => values.into_iter().map(|value| self.locate(field.kind, value)).collect(),
             };
+            // Data often has more than the page shows.
+            let located = located.or_else(|why| {
+                if trust == Trust::Declared && field.is_optional { Ok(Vec::new()) } else { Err(why) }
+            });
             let mut wanted: Vec<Wanted> = located.map_err(|why| format!("field {:?}: {why}", field.name))?;
             wanted.dedup_by(|one, other| {
                 one.value != other.value && are_alike(field, &one.value, &other.value)
@@ -102,6 +153,26 @@ impl<'p> Example<'p> {
             Ok(wanted)
         };
         self.schema.fields().iter().map(locate).collect()
+    }
+
+    fn unplaced(&self, record: &Value) -> Result<Vec<Value>, String> {
+        let value = |field: &Field| {
+            let given = &record[&field.name];
+            let fault = |kind: &str| format!("field {:?}: {} is not {kind}", field.name, shown(given));
+            match given {
+                _ if !is_there(given) || given.as_str().is_some_and(|text| text.trim().is_empty()) => {
+                    Ok(Value::Null)
+                }
+                _ if field.has_signals() => {
+                    boolean(given).map(Value::from).ok_or_else(|| fault("true or false"))
+                }
+                _ if field.nested.is_none() => Ok(Value::Null),
+                Value::Array(_) if field.is_list => Ok(given.clone()),
+                Value::Object(_) => Ok(given.clone()),
+                _ => Err(fault(if field.is_list { "a list of records" } else { "a record" })),
+            }
+        };
+        self.schema.fields().iter().map(value).collect()
     }
 
     fn locate(&self, kind: Kind, given: &Value) -> Result<Wanted, String> {
@@ -113,10 +184,16 @@ impl<'p> Example<'p> {
             (Kind::Number, _) if text.contains(['e', 'E']) && text.parse::<f64>().is_ok() => {
                 text.parse::<f64>().ok().map(Value::from)
             }
-            _ => kind.read(&text, None, self.page)?,
+            // The page may have only one of the values that the text could mean.
+            _ => kind.read(&text, None, self.page).or_else(|why| {
+                let mut values = kind.readings(&text, self.page);
+                values.retain(|value| !self.page_texts.locate(kind, value.clone()).1.is_empty());
+                values.pop().filter(|_| values.is_empty() && !text.contains(' ')).map(Some).ok_or(why)
+            })?,
         };
         let typed = typed.ok_or_else(|| format!("{} is not a {}", shown(given), kind.name()))?;
-        match self.page_texts.locate(kind, typed) {
+        let (value, spots) = self.page_texts.locate(kind, typed);
+        match (value, self.spots_within(&spots, self.scope.ids(true)).to_vec()) {
             (value, spots) if !spots.is_empty() => Ok(Wanted { kind, value, spots }),
             _ => Err(match self.page_texts.nearest(&text) {
                 Some(nearest) => {
@@ -149,6 +226,12 @@ impl<'p> Example<'p> {
         values.any(|value| value.len() <= 2 * text.len() && fold(value) == fold(text))
     }
 
+    /// Whether a word in lower case is in one of the values.
+    pub(super) fn has_word(&self, word: &str) -> bool {
+        let mut values = self.records.iter().flatten().flatten().filter_map(|wanted| wanted.value.as_str());
+        values.any(|value| super::names::words(value).iter().any(|each| each == word))
+    }
+
     /// For each record, a scope of its own that has all its values.
     pub(super) fn match_up(&self, scopes: &[Scope<'p>]) -> Option<Vec<Scope<'p>>> {
         let mut free = scopes.to_vec();
@@ -172,6 +255,32 @@ impl<'p> Example<'p> {
         let first_from = |id| spots.partition_point(|spot| self.page_texts.all[spot.page_text].node.id < id);
         &spots[first_from(ids.start)..first_from(ids.end)]
     }
+}
+
+/// As JSON has it, or a spreadsheet in its own language.
+fn boolean(given: &Value) -> Option<bool> {
+    const WORDS: [(&str, &str); 17] = [
+        ("1", "0"),
+        ("y", "n"),
+        ("wahr", "falsch"),
+        ("vrai", "faux"),
+        ("verdadero", "falso"),
+        ("verdadeiro", "falso"),
+        ("vero", "falso"),
+        ("waar", "onwaar"),
+        ("prawda", "fałsz"),
+        ("pravda", "nepravda"),
+        ("истина", "ложь"),
+        ("sant", "falskt"),
+        ("sand", "falsk"),
+        ("sann", "usann"),
+        ("tosi", "epätosi"),
+        ("igaz", "hamis"),
+        ("doğru", "yanlış"),
+    ];
+    let text = given.as_str().map_or_else(|| given.to_string(), tidy);
+    let is = |word: &str| fold(&word.to_uppercase()) == fold(&text.to_uppercase());
+    truth(&text).or_else(|| WORDS.iter().find(|(yes, no)| is(yes) || is(no)).map(|(yes, _)| is(yes)))
 }
 
 /// Whether a value that was read is the wanted one, or the wanted items in any order.

@@ -48,6 +48,10 @@ impl Example<'_> {
     /// A selector for the items of the list that the records are from.
     pub(super) fn json_list(&self) -> Option<Selector> {
         let rarest = self.records[0].iter().flatten().min_by_key(|wanted| wanted.spots.len())?;
+        if let Some(item) = self.scope.item {
+            let lists = self.in_item(rarest, item).into_iter().flat_map(|(path, ..)| lists_round(&path));
+            return self.first_fitting(lists.map(|list| format!(":scope::json({})", quoted(&list))));
+        }
         let page_texts = rarest.spots.iter().map(|spot| &self.page_texts.all[spot.page_text]);
         let paths = page_texts.filter_map(|page_text| match &page_text.via {
             Via::Json(path) => Some((script_path(page_text.node).text, lists_round(path))),
@@ -56,10 +60,14 @@ impl Example<'_> {
         let texts = paths.take(SPOTS_TRIED).flat_map(|(script, lists)| {
             lists.into_iter().map(move |list| format!("{script}::json({})", quoted(&list)))
         });
+        self.first_fitting(texts)
+    }
+
+    fn first_fitting(&self, texts: impl Iterator<Item = String>) -> Option<Selector> {
         let mut selectors =
             texts.filter(|text| !self.is_given_away_by(text)).filter_map(|text| text.parse().ok());
         selectors.find(|selector: &Selector| {
-            let scopes = selector.scopes(self.page);
+            let scopes = selector.scopes(self.scope);
             scopes.len() > 1 && self.match_up(&scopes).is_some()
         })
     }

@@ -77,6 +77,10 @@ impl<'p> Label<'p> {
         Some(Self { node, holder, quoted: quoted(&subject.masked(&text)), cost: cost - subject.hint(&text) })
     }
 
+    pub(super) fn text(&self) -> String {
+        self.node.text()
+    }
+
     /// Whole selectors for the text that comes next.
     pub(super) fn to_next_text(&self, scope: Scope<'_>, subject: &Subject) -> Vec<Path> {
         let plain = format!("{}::after-label({})", tag_name(self.holder), self.quoted);

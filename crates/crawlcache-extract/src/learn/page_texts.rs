@@ -42,7 +42,7 @@ pub(super) struct PageTexts<'p> {
 }
 
 impl<'p> PageTexts<'p> {
-    pub(super) fn of(page: &'p Page<'p>) -> Self {
+    pub(super) fn of(page: &'p Page<'p>, shown_only: bool) -> Self {
         let mut all = Vec::new();
         let is_code = |node: Node<'_>| node.tag() == Tag::SCRIPT || node.tag() == Tag::of("style");
         for node in page.document().nodes(page.document().root().ids()).skip(1) {
@@ -73,6 +73,14 @@ impl<'p> PageTexts<'p> {
                 add(Via::Attribute(name.into()), text.unwrap_or_default());
             }
         }
+        let is_shown = |it: &PageText<'_>| match &it.via {
+            Via::Text => true,
+            Via::Attribute(name) => {
+                it.node.tag() != Tag::of("link") && (is_link_attribute(name) || name == "datetime")
+            }
+            Via::Json(_) => false,
+        };
+        all.retain(|it| !shown_only || is_shown(it));
         Self { page, all }
     }
 
@@ -125,7 +133,9 @@ impl<'p> PageTexts<'p> {
                 && kind.read(text, None, self.page).is_ok_and(|read| read.as_ref() == Some(value))
         };
         let is_short = text.len() <= value.as_str().map_or(0, str::len) + MOST_SURPLUS;
-        is_short.then(|| kind.find(text, value))?.or_else(|| is_relative().then_some(0..text.len()))
+        is_short
+            .then(|| kind.find(text, value, self.page))?
+            .or_else(|| is_relative().then_some(0..text.len()))
     }
 
     /// The text that is most like `wanted`.

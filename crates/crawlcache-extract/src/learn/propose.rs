@@ -52,8 +52,9 @@ impl<'p> Example<'p> {
             let mut paths =
                 self.cut_out((&page_text.text, spot.range.clone()), whole, field, lesson, &subject, is_shown);
             paths.iter_mut().for_each(|path| path.cost += cost);
-            let holds_value =
-                |text: &Node<'_>| text.is_text() && field.kind.find(&text.text(), &wanted.value).is_some();
+            let holds_value = |text: &Node<'_>| {
+                text.is_text() && field.kind.find(&text.text(), &wanted.value, self.page).is_some()
+            };
             let text = self
                 .page
                 .document()
@@ -77,7 +78,7 @@ impl<'p> Example<'p> {
         subject: &Subject,
         is_shown: bool,
     ) -> Vec<Path> {
-        let (range, split) = with_fellows(text, range, field, lesson.wanted);
+        let (range, split) = with_fellows(text, range, field, lesson.wanted, self.page);
         let cuts = cuts(text, range, field.kind, subject);
         let unsplit = Cost::from(field.is_list && split.is_empty()) * ONE_ITEM_ONLY;
         // The next page's items may have spaces in them.

@@ -5,9 +5,9 @@ use crawlcache_html::excerpt;
 use super::Example;
 use super::claims::{is_title, label};
 use super::example::Wanted;
-use super::names::{Subject, words};
+use super::names::words;
 use super::page_texts::{PageText, Spot, Via};
-use crate::apply::{Field, Kind, SelectorSet, fold, shown};
+use crate::apply::{Field, Kind, fold, shown};
 
 /// A field, and a model's value for it or the first of its items.
 type Given<'e> = (&'e Field, &'e Wanted);
@@ -29,21 +29,6 @@ impl Example<'_> {
                 .misreading(own, &given)
                 .or_else(|| is_alone.then(|| self.stray(own, &given).or_else(contradiction))?)?;
             Some(format!("field {:?}: {} {why}", field.name, shown(&own.1.value)))
-        })
-    }
-
-    /// Whether the page names every field where the set reads it. If not, only the model vouches for it.
-    pub fn names_every_field(&self, set: &SelectorSet) -> bool {
-        self.schema.fields().iter().all(|field| {
-            let subject = Subject::new(field, self.schema, "");
-            let is_named = |text: &str| {
-                subject.hint(text) > 0
-                    || (is_title(field) && words(text).iter().any(|it| it == "h1" || it == "name"))
-            };
-            set.fields
-                .get(&field.name)
-                .and_then(|it| it.selectors.first())
-                .is_none_or(|it| is_named(it.as_str()))
         })
     }
 

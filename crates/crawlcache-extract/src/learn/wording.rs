@@ -3,8 +3,8 @@
 
 use crawlcache_html::mask;
 
-use super::Example;
 use super::names::{Subject, words};
+use super::{Example, Trust};
 use crate::apply::fold;
 
 /// Words of labels and units, in the singular.
@@ -58,8 +58,14 @@ fn pieces(mut text: &str) -> Vec<&str> {
 }
 
 impl Example<'_> {
-    /// Whether a selector spells out one of the values, as `div#alice-smith` does.
+    /// Whether a selector spells out one of the values, as `div#alice-smith` does, or relies on the very
+    /// data that it is to stand in for.
     pub(super) fn is_given_away_by(&self, selector: &str) -> bool {
+        if self.trust == Trust::Declared
+            && ["[itemprop", "[itemtype", "[property"].iter().any(|it| selector.contains(it))
+        {
+            return true;
+        }
         let (folded, subject) = (fold(selector), Subject::default());
         let is_spelled = |(value, folded_value): &(String, String)| {
             let is_known = |word: &String| {

@@ -11,3 +11,4 @@ pub use self::keyed::{KeyedSet, KeyedSets};
 pub use self::manage::{
     StoredSet, clear_selector_sets, edit_selector_set, remove_selector_set, selector_set, selector_sets,
 };
+pub(crate) use self::site_sets::put;

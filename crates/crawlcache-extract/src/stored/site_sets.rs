@@ -10,7 +10,7 @@ use url::{Position, Url};
 
 use crate::apply::{Doubt, Page, Reading, Refusal, Schema, SelectorSet};
 use crate::error::InputError;
-use crate::learn::{Evidence, Example, Trust};
+use crate::learn::{Confidence, Evidence, Example, Trust};
 
 pub(super) const METHOD: &str = "EXTRACT";
 pub(super) const MOST_SETS: usize = 256;
@@ -33,7 +33,7 @@ pub(super) fn address(method: &str, site: &str, parts: &[(&str, &str)]) -> Addre
     Address { private: true, ..Address::new(method, format!("http://{site}/"), parts.collect()) }
 }
 
-pub(super) fn put(address: &Address, content: &impl Serialize, now: SystemTime) -> Change {
+pub(crate) fn put(address: &Address, content: &impl Serialize, now: SystemTime) -> Change {
     let body = serde_json::to_vec(content).expect("sets hold plain data");
     let head = Head::new(200, Headers::from_iter([("Content-Type", "application/json")]));
     Change::Put(Arc::new(Entry::new(Layer::Selectors, address, head, body.into(), now)))
@@ -79,6 +79,31 @@ pub(super) struct SetRecord {
     pub(super) evidence: Option<Evidence>,
     #[serde(default)]
     pub(super) standing: Standing,
+    /// A digest of each example that the user gave it, so that none is applied twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) applied: Vec<u64>,
+    /// On each of those pages, the page's own data gave the same record.
+    #[serde(default)]
+    pub(super) agrees_with_data: bool,
+}
+
+impl SetRecord {
+    pub(super) fn has_example(&self, page: &Page<'_>) -> bool {
+        self.evidence.as_ref().is_some_and(|evidence| evidence.has_page(Fingerprint::of(page).page))
+    }
+}
+
+/// Why no set gives a page's records.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unread {
+    #[error(transparent)]
+    Refused(Refusal),
+    #[error("two of the site's sets read it differently")]
+    Conflict,
+    #[error("nothing has been learned for this site and schema")]
+    NothingLearned,
+    #[error("the site's sets have expired")]
+    Expired,
 }
 
 /// How far a set's examples can be believed.
@@ -86,8 +111,12 @@ pub(super) struct SetRecord {
 pub(super) enum Standing {
     #[default]
     Settled,
-    /// Only one answer of a model says where some field is.
+    /// One more answer of a model is wanted, but it is used if none can be had.
     Unconfirmed,
+    /// Only one answer of a model says where some field is. It reads that page alone.
+    Unproven,
+    /// Taught by the data of some pages, for those that have none.
+    Declared,
     /// A model's answers put some field in different places.
     Disputed,
 }
@@ -110,7 +139,7 @@ pub(super) struct Terms<'a> {
 }
 
 impl Terms<'_> {
-    fn admit(&self, record: &SetRecord) -> bool {
+    pub(super) fn admit(&self, record: &SetRecord) -> bool {
         self.ttl.lasts(record.changed_at, self.now)
     }
 }
@@ -134,7 +163,7 @@ impl SiteSets {
         page: &Page<'_>,
         terms: Terms<'_>,
         careful: bool,
-    ) -> Result<(Reading, &SetRecord), String> {
+    ) -> Result<(Reading, &SetRecord), Unread> {
         let mut sets: Vec<&SetRecord> = self.sets.iter().filter(|each| terms.admit(each)).collect();
         let template = (sets.len() > 1).then(|| page.document().template_fingerprint());
         let is_of_template =
@@ -146,6 +175,9 @@ impl SiteSets {
             match each.set.read(terms.schema, page, careful || is_disputed) {
                 Ok(reading) if is_disputed && reading.doubt == Some(Doubt::Dissent) => {
                     refusal = Some(Refusal::Disputed)
+                }
+                Ok(_) if each.standing == Standing::Unproven && !each.has_example(page) => {
+                    refusal = Some(Refusal::Unproven)
                 }
                 Ok(reading) if is_of_template(each) && reading.doubt.is_none() => {
                     readings.push((reading, each));
@@ -160,12 +192,12 @@ impl SiteSets {
         readings.sort_by_key(|(reading, _)| std::cmp::Reverse(reading.filled()));
         if readings.iter().skip(1).any(|(other, _)| !readings[0].0.includes(other)) {
             let own = readings.into_iter().find(|(_, each)| is_of_template(each));
-            return own.ok_or_else(|| "two of the site's sets read it differently".into());
+            return own.ok_or(Unread::Conflict);
         }
-        readings.into_iter().next().ok_or_else(|| match refusal {
-            Some(refusal) => refusal.to_string(),
-            None if self.sets.is_empty() => "nothing has been learned for this site and schema".into(),
-            None => "the site's sets have expired".into(),
+        readings.into_iter().next().ok_or(match refusal {
+            Some(refusal) => Unread::Refused(refusal),
+            None if self.sets.is_empty() => Unread::NothingLearned,
+            None => Unread::Expired,
         })
     }
 
@@ -180,8 +212,9 @@ impl SiteSets {
     ) -> Result<Option<Reading>, InputError> {
         let fingerprint = Fingerprint::of(page);
         self.sets.retain(|each| terms.admit(each) || each.evidence.is_none());
+        self.sets.retain(|each| each.standing != Standing::Declared || trust == Trust::Declared);
         let check = |set: &SelectorSet| {
-            set.read(terms.schema, page, false).ok().filter(|it| example.is_borne_out_by(it))
+            set.read_example(terms.schema, page).ok().filter(|it| example.is_borne_out_by(it))
         };
         let mut familiar: Vec<_> =
             self.sets.iter().filter(|each| each.set.recognises(terms.schema, page)).collect();
@@ -189,7 +222,7 @@ impl SiteSets {
         let extend = |earlier: &SetRecord| {
             let (set, evidence) =
                 example.teach(Some((&earlier.set, earlier.evidence.as_ref()?)), fingerprint.page).ok()?;
-            let is_same_kind = trust == Trust::Partial && set.read(terms.schema, page, false).is_ok();
+            let is_same_kind = trust == Trust::Partial && set.read_example(terms.schema, page).is_ok();
             (is_same_kind || check(&set).is_some())
                 .then(|| (earlier.id.clone(), earlier.templates.clone(), set, evidence))
         };
@@ -197,7 +230,7 @@ impl SiteSets {
             Some(extended) => extended,
             None => {
                 let (set, evidence) = example.teach(None, fingerprint.page)?;
-                let fault = match set.read(terms.schema, page, false) {
+                let fault = match set.read_example(terms.schema, page) {
                     Err(refusal @ Refusal::Unclear(..)) => {
                         Some(format!("no selectors read the whole page: {refusal}"))
                     }
@@ -222,13 +255,24 @@ impl SiteSets {
         templates.retain(|template| *template != fingerprint.template);
         templates.insert(0, fingerprint.template);
         templates.truncate(MOST_TEMPLATES);
+        let earlier = self.sets.iter().find(|each| each.id == id);
+        let (applied, agrees_with_data) =
+            earlier.map_or((Vec::new(), true), |it| (it.applied.clone(), it.agrees_with_data));
         let standing = match trust {
-            Trust::Partial if evidence.is_disputed() => Standing::Disputed,
-            Trust::Partial if evidence.pages() == 1 && !example.names_every_field(&set) => {
-                Standing::Unconfirmed
-            }
-            _ => Standing::Settled,
+            Trust::Full => Standing::Settled,
+            Trust::Declared => Standing::Declared,
+            Trust::Partial => match evidence.confidence(terms.schema, &set) {
+                Confidence::Disputed => Standing::Disputed,
+                Confidence::Confirmed => Standing::Settled,
+                _ if !applied.is_empty() => Standing::Settled,
+                Confidence::Unproven => Standing::Unproven,
+                Confidence::Likely => Standing::Unconfirmed,
+            },
         };
+        let is_contested =
+            || set.read(terms.schema, page, true).is_ok_and(|it| it.doubt == Some(Doubt::Dissent));
+        let reading = reading.filter(|_| standing != Standing::Disputed || !is_contested());
+        let is_readable = reading.is_some() && set.read(terms.schema, page, false).is_ok();
         self.put_first(SetRecord {
             id,
             templates,
@@ -236,8 +280,10 @@ impl SiteSets {
             set,
             evidence: Some(evidence),
             standing,
+            applied,
+            agrees_with_data,
         });
-        if reading.is_some() {
+        if is_readable {
             // The template can be learned after all; only its bad pages are still to be avoided.
             self.failures
                 .iter_mut()

@@ -74,11 +74,10 @@ fn stock_is_read_past_a_count() {
     let stock = |text| format!("<p class=stock>{text}</p>");
     for (text, value) in [("Only 3 left in stock.", true), ("0 in stock", false), ("Nicht auf Lager", false)]
     {
-        carries_over(
-            "boolean",
-            (&stock("In stock (22 available)"), json!(true)),
-            &[(&stock(text), json!(value))],
-        );
+        let page = |text| framed("T", &stock(text));
+        Learner::new(json!({ "in_stock": "boolean" }))
+            .learn(&page("In stock (22 available)"), json!({ "in_stock": true }))
+            .reads(&page(text), json!([{ "in_stock": value }]));
     }
     Learner::written("boolean", "p").refuses(&stock("Back in stock soon"), "neither yes nor no");
 }

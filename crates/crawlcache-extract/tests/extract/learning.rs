@@ -313,7 +313,7 @@ fn a_number_is_refused_in_a_format_that_no_example_had() {
         learned(">$9.50", 9.5).refuses(&page(price), why);
         learned(price, 99.0).reads(&page(&price.replace("99", "45")), json!([{ "price": 45.0 }]));
     }
-    learned(">$9.50", 9.5).reads(&page(">$3.25 p/m"), json!([{ "price": 3.25 }]));
+    learned(">$9.50", 9.5).refuses(&page(">$3.25 p/m"), "which no example had");
 }
 
 #[test]

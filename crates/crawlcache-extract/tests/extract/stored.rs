@@ -127,26 +127,26 @@ fn a_set_expires() {
 }
 
 #[test]
-fn one_call_for_each_template_and_healing_after_a_redesign() {
+fn a_few_calls_for_each_template_and_healing_after_a_redesign() {
     let world = World::new();
     let cache = world.open();
     let extractor = asking(&cache, oracle);
     (1..=20).for_each(|number| reads(&extractor, number, page));
-    // Its markup does not name the price, so a second page is asked about.
+    // That took two answers. This markup does not name the price, so it takes four.
     (21..=40).for_each(|number| reads(&extractor, number, redesigned));
     reads(&extractor, 41, page);
     refuses(&extractor, &url(42), CHALLENGE, "bot challenge");
     let tally = extractor.tally();
     assert_eq!(
         [tally.pages, tally.records, tally.refusals, tally.llm_calls, tally.llm_calls_saved],
-        [42, 41, 1, 3, 38]
+        [42, 41, 1, 6, 35]
     );
     let counts = cache.stats().unwrap().counts;
-    assert_eq!([counts.get("llm/calls"), counts.get("saved/llm-calls")], [3, 38]);
+    assert_eq!([counts.get("llm/calls"), counts.get("saved/llm-calls")], [6, 35]);
 }
 
 #[test]
-fn concurrent_misses_make_one_call_across_handles() {
+fn concurrent_misses_share_their_calls_across_handles() {
     let world = World::new();
     let slow = |question: &Question<'_>| {
         std::thread::sleep(Duration::from_millis(100));
@@ -158,7 +158,7 @@ fn concurrent_misses_make_one_call_across_handles() {
             scope.spawn(move || reads(extractor, number, page));
         }
     });
-    assert_eq!(extractors.iter().map(|extractor| extractor.tally().llm_calls).sum::<u64>(), 1);
+    assert_eq!(extractors.iter().map(|extractor| extractor.tally().llm_calls).sum::<u64>(), 2);
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn a_field_that_the_first_page_lacked_is_not_lost() {
     let unpriced = || json!(extractor.extract(&url(1), "<div class=item><h1>Unpriced</h1></div>").unwrap());
     assert_eq!(unpriced(), json!([{ "title": "Unpriced", "price": null }]));
     (2..10).for_each(|number| reads(&extractor, number, page));
-    assert_eq!((unpriced()[0]["price"].is_null(), extractor.tally().llm_calls), (true, 2));
+    assert_eq!((unpriced()[0]["price"].is_null(), extractor.tally().llm_calls), (true, 3));
 }
 
 #[test]
@@ -213,10 +213,57 @@ fn one_wrong_answer_is_not_repeated_over_the_site() {
     let cache = world.open();
     let extractor = asking(&cache, errs_once);
     extractor.extract(&url(1), &page(1)).unwrap();
-    reads(&extractor, 2, page);
-    refuses(&plain(&cache), &url(3), &page(3), "answers disagree");
-    (3..100).for_each(|number| reads(&extractor, number, page));
+    refuses(&plain(&cache), &url(2), &page(2), "yet to confirm");
+    (2..5).for_each(|number| refuses(&extractor, &url(number), &page(number), "read it differently"));
+    refuses(&plain(&cache), &url(5), &page(5), "answers disagree");
+    (5..100).for_each(|number| reads(&extractor, number, page));
     reads(&plain(&cache), 1, page);
+}
+
+#[test]
+fn a_model_that_errs_on_a_fifth_of_its_answers_gives_few_wrong_values() {
+    let page = |number| {
+        format!(
+            "<div class=item><h1>Book {number}x</h1><b class=a>${number}.50</b><i class=b>${number}.75</i></div>"
+        )
+    };
+    let (mut wrong, mut right) = (0, 0);
+    for seed in 0..20 {
+        let random = std::sync::Mutex::new(fastrand::Rng::with_seed(seed));
+        let errs = move |question: &Question<'_>| {
+            let mut answer = oracle(question)?;
+            if random.lock().unwrap().u8(..5) == 0 {
+                answer["price"] = json!(answer["price"].as_f64().unwrap() + 0.25);
+            }
+            Ok(answer)
+        };
+        let cache = Cache::open(&"memory:".parse().unwrap(), Settings::default()).unwrap();
+        let options = Options { synthesizer: Some(Arc::new(errs)), ..Options::default() };
+        let extractor = Extractor::new(&cache, SCHEMA.parse().unwrap(), options);
+        for number in 1..=100 {
+            let Ok(read) = extractor.extract(&url(number), &page(number)) else { continue };
+            *if json!(read[0]) == record(number) { &mut right } else { &mut wrong } += 1;
+        }
+    }
+    assert!(right > 1800 && wrong * 100 < right, "{wrong} wrong, {right} right");
+}
+
+#[test]
+fn an_example_is_applied_once() {
+    let page = |now, before| {
+        format!("<div class=item><h1>Book 1x</h1><p class=a>${now}</p><p class=b>${before}</p></div>")
+    };
+    let world = World::new();
+    let extractor = plain(&world.open());
+    extractor.learn(&url(1), &page(1.5, 3.5), &record(1)).unwrap();
+    extractor.learn(&url(1), &page(0.5, 1.5), &record(1)).unwrap();
+    assert!(
+        extractor.has_learned(&url(1), &json!([record(1)])) && !extractor.has_learned(&url(2), &record(1))
+    );
+    assert_eq!(extractor.extract(&url(1), &page(0.5, 1.5)).unwrap()[0]["price"], 0.5);
+    let redesigned = "<main><section><h2>Book 1x</h2><s>$1.50</s> <b>$0.50</b></section></main>";
+    let error = extractor.learn(&url(1), redesigned, &record(1)).unwrap_err().to_string();
+    assert!(error.contains("has changed since"), "{error}");
 }
 
 #[test]

@@ -45,8 +45,10 @@ fn what_could_be_two_values_is_never_guessed() {
         ("number", "1,299"),
         ("number", "1.299 €"),
         ("number", "$10 – $20"),
-        ("number", "1.2k"),
-        ("number", "3 million"),
+        ("number", "2 Md de vues"),
+        ("number", "850 tys. sztuk"),
+        ("date", "3 listopada 2024"),
+        ("date", "19/03/24"),
         ("number", "1.2.3"),
         ("integer", "4.5"),
         ("integer", "99999999999999999999"),
@@ -59,6 +61,71 @@ fn what_could_be_two_values_is_never_guessed() {
     assert_eq!(read("number", " | decimal-comma", "1.299 €"), 1299.0);
     assert_eq!(read("number", " | decimal-comma", "1,299"), 1.299);
     assert_eq!(read("date", " | day-first", "03/04/2024"), "2024-04-03");
+}
+
+fn read_in(language: &str, kind: &str, text: &str) -> Value {
+    let read = Learner::written(kind, "p").read(&format!("<html lang='{language}'><p>{text}"));
+    read.get(0).map_or(read.clone(), |record| record["it"].clone())
+}
+
+#[test]
+fn compact_numbers_in_any_language() {
+    for (language, text, value) in [
+        ("", "$1.2M", 1.2e6),
+        ("", "1.2k", 1200.0),
+        ("", "3 million", 3e6),
+        ("", "850 tys. zł", 850e3),
+        ("", "₹ 1.2 Cr", 1.2e7),
+        ("en", "₹ 45 lakh", 45e5),
+        ("en", "₹ 2 crore", 2e7),
+        ("en", "£1.2bn", 1.2e9),
+        ("", "3,980万円", 3.98e7),
+        ("", "1,5 млн ₽", 1.5e6),
+        ("", "18€ 40", 18.4),
+        ("", "1 299€99", 1299.99),
+        ("", ",45 €", 0.45),
+        ("ja", "1億2,000万円", 1.2e8),
+        ("fr-FR", "2 Md de vues", 2e9),
+        ("fr", "1,2 M €", 1.2e6),
+        ("de", "2,5 Mio. Aufrufe", 2.5e6),
+        ("pt-BR", "R$ 850 mil", 850e3),
+        ("cs", "8,5 mil. Kč", 8.5e6),
+        ("es", "3 mil millones", 3e9),
+        ("id", "Rp 12 jt", 12e6),
+        ("ko", "3만원", 3e4),
+        // These are units.
+        ("en", "5 min", 5.0),
+        ("en", "5m", 5.0),
+        ("", "1.5L", 1.5),
+        ("ca", "12 mm", 12.0),
+        ("sv", "12 kr", 12.0),
+    ] {
+        assert_eq!(read_in(language, "number", text), value, "{text}");
+    }
+    assert_eq!(read_in("", "integer", "1.2K reviews"), 1200);
+}
+
+#[test]
+fn month_names_in_any_language() {
+    for (language, text) in [
+        ("", "3 marca 2024"),
+        ("", "3 марта 2024 г."),
+        ("", "3 Μαρτίου 2024"),
+        ("", "3. maaliskuuta 2024"),
+        ("", "3 मार्च 2024"),
+        ("", "2024. március 3."),
+        ("", "2024년 3월 3일"),
+        ("ca", "3 de març de 2024"),
+        ("tr", "3 Mart 2024"),
+        ("", "3-Mar-24"),
+        ("", "3/3/24"),
+    ] {
+        assert_eq!(read_in(language, "date", text), "2024-03-03", "{text}");
+    }
+    assert_eq!(read_in("", "date", "19/3/24"), "2024-03-19");
+    assert_eq!(read_in("pl", "date", "3 listopada 2024"), "2024-11-03");
+    assert_eq!(read_in("hr", "date", "3. listopada 2024."), "2024-10-03");
+    assert_eq!(read("date", " | year-first", "19/03/24"), "2019-03-24");
 }
 
 #[test]
@@ -102,6 +169,11 @@ fn a_bad_schema_names_its_fault() {
         (r#"{"a": "strnig"}"#, r#"field "a" has the type "strnig""#),
         (r#"{"a": [["str"]]}"#, r#"field "a""#),
         (r#"{"a": {"type": "object"}}"#, r#"field "a""#),
+        (r#"{"a": [{"b": "txet"}]}"#, r#"field "a.b" has the type "txet""#),
+        (
+            r##"{"properties": {"a": {"$ref": "#/$defs/A"}}, "$defs": {"A": {"properties": {"a": {"$ref": "#/$defs/A"}}}}}"##,
+            "nested too deeply",
+        ),
         (r#"{"a": {"type": "string", "anyOf": 1}, "b": 7}"#, r#"field "b""#),
         ("{}", "between 1 and 200 fields"),
         ("{\n\"a\": str}", "line 2"),

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use crawlcache::Invalid;
 use crawlcache_core::parse_url;
-use crawlcache_extract::Schema;
+use crawlcache_crawl::render::Renderer;
+use crawlcache_extract::{Extractor, Schema, UNCLEAR};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::pages::Wanted;
-use super::print::{FORMULA_STARTS, PAGE_COLUMN};
+use super::pages::{Loader, Wanted};
+use super::print::{FORMULA_STARTS, PAGE_COLUMN, TIME_COLUMN};
 use crate::args::read_text;
 
 const PAGE_KEYS: [&str; 4] = [PAGE_COLUMN, "file", "url", "page"];
@@ -46,13 +48,37 @@ pub(super) fn read(path: &Path, schema: &Schema) -> Result<Vec<Example>, Invalid
     if examples.is_empty() {
         return Err(invalid("it has no examples".into()));
     }
+    schema.settle_spellings(examples.iter_mut().filter_map(|(_, it)| it.records.as_array_mut()).flatten());
     Ok(examples.into_iter().map(|(_, example)| example).collect())
+}
+
+/// Learns from the examples that are new, and returns how many those were.
+pub(super) fn teach(
+    examples: &[Example],
+    extractor: &Extractor,
+    loader: &Loader,
+    renderer: Option<&Renderer<'_>>,
+) -> anyhow::Result<u64> {
+    // The page of one that is not new may have changed or gone since.
+    let is_new = |it: &&Example| {
+        !it.page.url().is_some_and(|url| extractor.has_learned(it.url.as_ref().unwrap_or(url), &it.records))
+    };
+    let new: Vec<&Example> = examples.iter().filter(is_new).collect();
+    for example in &new {
+        let learn = || -> anyhow::Result<()> {
+            let page = loader.load(&example.page, renderer)?;
+            Ok(extractor.learn(example.url.as_ref().unwrap_or(&page.url), &page.html, &example.records)?)
+        };
+        learn().with_context(|| format!("cannot learn from {}", loader.name(&example.page)))?;
+    }
+    Ok(new.len() as u64)
 }
 
 /// A row as an example, and what tells its page from others.
 fn example(row: Row, path: &Path, schema: &Schema) -> Result<(String, Example), String> {
     let mut row: Row = row.into_iter().map(|(key, value)| (proper_name(&key, schema), value)).collect();
     let is_field = |key: &str| schema.fields().iter().any(|field| field.name == key);
+    row.retain(|key, _| is_field(key) || ![TIME_COLUMN, UNCLEAR].contains(&&**key));
     let nested = RECORD_KEYS.iter().filter(|key| !is_field(key)).find_map(|key| row.remove(*key));
     let mut take = |key: &str| {
         (nested.is_some() || !is_field(key)).then(|| row.remove(key))??.as_str().map(str::to_owned)
@@ -136,6 +162,9 @@ fn csv_rows(text: &str, schema: &Schema) -> Result<Vec<Row>, String> {
             let cell =
                 cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell);
             match field(name).is_some_and(|field| field.is_list) {
+                _ if field(name).is_some_and(|field| field.nested.is_some()) => {
+                    serde_json::from_str(cell).unwrap_or(cell.into())
+                }
                 true => serde_json::from_str::<Vec<Value>>(cell)
                     .map_or_else(|_| cell.split(';').collect(), Value::from),
                 false => cell.into(),

@@ -3,17 +3,19 @@
 mod examples;
 mod pages;
 mod print;
+mod watch;
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Mutex, mpsc};
 
-use anyhow::Context;
 use crawlcache::Invalid;
-use crawlcache_extract::{ExtractError, Extractor, Schema, SynthesisError};
+use crawlcache_extract::{ExtractError, Extractor, InputError, Schema, SynthesisError, UNCLEAR};
 
 use self::pages::{Loader, Wanted};
 use self::print::Printer;
 pub(super) use self::print::printable_json;
+pub(super) use self::watch::changed_records;
 use crate::args::{Common, ExtractArgs, read_text};
 use crate::terminal::counted;
 use crate::{exit, terminal};
@@ -21,14 +23,15 @@ use crate::{exit, terminal};
 /// How many finished pages may wait for a slow one before them.
 const BACKLOG: usize = 256;
 
+fn read_schema(path: &Path) -> Result<Schema, Invalid> {
+    read_text(path, "schema")?.parse().map_err(|error| match error {
+        InputError::Schema(why) => Invalid::new("schema", &path.display().to_string(), why),
+        other => Invalid::new("schema", &path.display().to_string(), other),
+    })
+}
+
 pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
-    let invalid = |error| match error {
-        crawlcache_extract::InputError::Schema(why) => {
-            Invalid::new("schema", &args.schema.display().to_string(), why)
-        }
-        other => Invalid::new("schema", &args.schema.display().to_string(), other),
-    };
-    let schema: Schema = read_text(&args.schema, "schema")?.parse().map_err(invalid)?;
+    let schema = read_schema(&args.schema)?;
     let examples =
         args.examples.as_ref().map(|path| examples::read(path, &schema)).transpose()?.unwrap_or_default();
     let wanted: Vec<Wanted> =
@@ -38,26 +41,30 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
     let first_url = wanted.iter().chain(examples.iter().map(|example| &example.page)).find_map(Wanted::url);
     let settings = args.browser.settings.apply(args.storage.apply(args.request.policy.settings()));
     let cache = common.open(settings, first_url)?;
-    let loader = Loader::new(&cache, args, first_url, options.limits.size)?;
+    let first_url = first_url.cloned().or_else(|| pages::first_match(&cache, &wanted));
+    let mut loader =
+        Loader::new(&cache, (&args.request, &args.browser), first_url.as_ref(), options.limits.size)?;
+    (loader.base_url, loader.include_private) = (args.base_url.clone(), args.include_private);
     let renderer = loader.renderer();
-    let load = |page: &Wanted| loader.load(page, renderer.as_ref());
     let extractor = Extractor::new(&cache, schema, options);
-    for example in &examples {
-        let learn = || -> anyhow::Result<()> {
-            let page = load(&example.page)?;
-            Ok(extractor.learn(example.url.as_ref().unwrap_or(&page.url), &page.html, &example.records)?)
-        };
-        learn().with_context(|| format!("cannot learn from {}", loader.name(&example.page)))?;
-    }
+    let learned = examples::teach(&examples, &extractor, &loader, renderer.as_ref())?;
     if wanted.is_empty() {
-        terminal::say(&format!("Learned from {}.", counted(examples.len() as u64, "page", "pages")));
+        let known = examples.len() as u64 - learned;
+        let known = if known > 0 { format!("; {known} had been learned from before") } else { String::new() };
+        terminal::say(&format!("Learned from {}{known}.", counted(learned, "page", "pages")));
         return Ok(exit::FINE);
     }
 
     let mut printer = Printer::start(out, extractor.schema(), args.format, common.wants_json())?;
     let (mut unloaded, mut has_failed) = (0, false);
     let extract = |page: anyhow::Result<Wanted>| match page {
-        Ok(page) => (loader.name(&page), load(&page).map(|page| extractor.extract(&page.url, &page.html))),
+        Ok(page) => {
+            let loaded = loader.load(&page, renderer.as_ref());
+            (
+                loader.name(&page),
+                loaded.map(|page| Ok((extractor.extract(&page.url, &page.html)?, page.fetched_at))),
+            )
+        }
         Err(error) => ("error".to_owned(), Err(error)),
     };
     let jobs = args.jobs.map_or_else(
@@ -66,7 +73,15 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
     );
     in_order(loader.expand(wanted), jobs, extract, |(name, outcome)| {
         match outcome {
-            Ok(Ok(records)) => return records.iter().try_for_each(|record| printer.record(&name, record)),
+            Ok(Ok((records, fetched_at))) => {
+                for (field, why) in records.iter().filter_map(|it| it.get(UNCLEAR)?.as_object()).flatten() {
+                    terminal::say(&format!(
+                        "{name}: the field {field:?} is unclear: {}",
+                        why.as_str().unwrap_or_default()
+                    ));
+                }
+                return records.iter().try_for_each(|record| printer.record(&name, fetched_at, record));
+            }
             Ok(Err(error)) => {
                 has_failed |= matches!(error, ExtractError::Synthesis(SynthesisError::Unavailable(_)));
                 terminal::say(&format!("{name}: {error}"));
@@ -79,13 +94,24 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
         Ok(())
     })?;
 
-    let tally = extractor.tally();
+    let (tally, gone) = (extractor.tally(), loader.gone());
+    if gone > 0 {
+        terminal::say(&format!(
+            "Left out {} that the last crawl no longer found.",
+            counted(gone, "cached page", "cached pages")
+        ));
+    }
     printer.finish(tally, unloaded)?;
     terminal::say(&format!(
-        "{}, {}, {} refused{}; {} made, {} saved",
+        "{}, {}, {} refused{}{}; {} made, {} saved",
         counted(tally.pages + unloaded, "page", "pages"),
         counted(tally.records, "record", "records"),
         tally.refusals,
+        if tally.unclear > 0 {
+            format!(", {} unclear", counted(tally.unclear, "value", "values"))
+        } else {
+            String::new()
+        },
         if unloaded > 0 { format!(", {unloaded} not loaded") } else { String::new() },
         counted(tally.llm_calls, "LLM call", "LLM calls"),
         tally.llm_calls_saved,
@@ -93,6 +119,7 @@ pub(crate) fn run(common: &Common, args: &ExtractArgs, out: &mut dyn Write) -> a
     Ok(match () {
         () if has_failed || unloaded > 0 => exit::FAILED,
         () if tally.records == 0 => exit::NO_PAGE,
+        () if tally.refusals + tally.unclear > 0 => exit::PARTIAL,
         () => exit::FINE,
     })
 }

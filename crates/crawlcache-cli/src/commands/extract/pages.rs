@@ -1,18 +1,21 @@
 //! Getting the pages: from the web through the cache, from the cache alone, or from files.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use crawlcache::pages::Snapshot;
-use crawlcache::{Cache, Filter, Head, Invalid, Key, Layer, Record, UrlPattern};
+use crawlcache::{Cache, Filter, Head, Invalid, Key, Layer, Mode, Record, UrlPattern};
 use crawlcache_client::{Fetcher, Profile, Transport};
 use crawlcache_core::{Media, parse_url};
+use crawlcache_crawl::history::GonePages;
 use crawlcache_crawl::render::{self, Renderer};
 use crawlcache_html::decode_text;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::args::ExtractArgs;
+use crate::args::{OptionalBrowserArgs, RequestArgs};
 
 /// As many as a crawl has by default, however many cores there are.
 const DOWNLOADS: usize = 3;
@@ -23,7 +26,7 @@ pub(super) enum Wanted {
     Url(Url),
     File(PathBuf),
     Pattern(UrlPattern, String),
-    Cached(Key, String),
+    Cached(Key, String, SystemTime),
     /// An example that brings its own HTML.
     Given(Url, String),
 }
@@ -31,11 +34,17 @@ pub(super) enum Wanted {
 pub(super) struct Loaded {
     pub(super) url: Url,
     pub(super) html: String,
+    /// When the site last sent or confirmed it.
+    pub(super) fetched_at: Option<SystemTime>,
 }
 
 impl Loaded {
-    fn rendered(snapshot: &Snapshot) -> anyhow::Result<Self> {
-        Ok(Self { url: snapshot.url.parse()?, html: String::from_utf8_lossy(&snapshot.html).into() })
+    fn rendered(snapshot: &Snapshot, fetched_at: Option<SystemTime>) -> anyhow::Result<Self> {
+        Ok(Self {
+            url: snapshot.url.parse()?,
+            html: String::from_utf8_lossy(&snapshot.html).into(),
+            fetched_at,
+        })
     }
 }
 
@@ -65,35 +74,60 @@ impl Wanted {
     }
 }
 
+/// Whether the pages that a pattern matches are requested, and not just read from the cache.
+fn asks_site(cache: &Cache) -> bool {
+    !matches!(cache.settings().policy.mode, Mode::Replay | Mode::Offline)
+}
+
+/// A URL of the host that the first pattern names, if its pages are to be requested.
+pub(super) fn first_match(cache: &Cache, wanted: &[Wanted]) -> Option<Url> {
+    let named = |wanted: &Wanted| {
+        let Wanted::Pattern(pattern, text) = wanted else { return None };
+        let filter = Filter { url: Some(pattern.clone()), ..Filter::default() };
+        let url: Url = cache.entries().records(&filter).next()?.ok()?.url.parse().ok()?;
+        text.contains(url.host_str()?).then_some(url)
+    };
+    // Credentials are for no host that a pattern just happens to match.
+    asks_site(cache)
+        .then(|| wanted.iter().find_map(named).or_else(|| "http://unnamed.invalid/".parse().ok()))?
+}
+
 pub(super) struct Loader {
     fetcher: Fetcher,
     profile: Option<Profile>,
     browser: Option<render::Options>,
     runtime: tokio::runtime::Runtime,
     downloads: Semaphore,
-    base_url: Option<Url>,
+    pub(super) base_url: Option<Url>,
     largest_file: u32,
-    include_private: bool,
+    pub(super) include_private: bool,
+    gone: AtomicU64,
 }
 
 impl Loader {
     /// Credentials go to the host of `first_url` alone.
     pub(super) fn new(
         cache: &Cache,
-        args: &ExtractArgs,
+        (request, browser): (&RequestArgs, &OptionalBrowserArgs),
         first_url: Option<&Url>,
         largest_file: u32,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            fetcher: Fetcher::new(cache.clone(), args.request.transport(Transport::default())),
-            profile: first_url.map(|url| args.request.profile(url)).transpose()?,
-            browser: args.browser.options(&args.request)?,
+            fetcher: Fetcher::new(cache.clone(), request.transport(Transport::default())),
+            profile: first_url.map(|url| request.profile(url)).transpose()?,
+            browser: browser.options(request)?,
             runtime: crate::commands::runtime()?,
             downloads: Semaphore::new(DOWNLOADS),
-            base_url: args.base_url.clone(),
+            base_url: None,
             largest_file,
-            include_private: args.include_private,
+            include_private: false,
+            gone: AtomicU64::new(0),
         })
+    }
+
+    /// How many cached pages were left out of patterns because they are gone.
+    pub(super) fn gone(&self) -> u64 {
+        self.gone.load(Ordering::Relaxed)
     }
 
     pub(super) fn renderer(&self) -> Option<Renderer<'_>> {
@@ -102,7 +136,7 @@ impl Loader {
 
     /// The pages, with each pattern replaced by the cached HTML (with a browser, the latest snapshots) that matches it.
     pub(super) fn expand(&self, wanted: Vec<Wanted>) -> impl Iterator<Item = anyhow::Result<Wanted>> + Send {
-        wanted.into_iter().flat_map(|wanted| -> Box<dyn Iterator<Item = _> + Send> {
+        wanted.into_iter().flat_map(move |wanted| -> Box<dyn Iterator<Item = _> + Send> {
             let Wanted::Pattern(pattern, text) = wanted else { return Box::new([Ok(wanted)].into_iter()) };
             let layer = if self.browser.is_some() { Layer::Page } else { Layer::Http };
             let filter = Filter { layer, url: Some(pattern), statuses: vec![200], ..Filter::default() };
@@ -122,6 +156,19 @@ impl Loader {
                     Err(error) => return Box::new([Err(error.into())].into_iter()),
                 }
             };
+            let gone = match GonePages::of(cache) {
+                Ok(gone) => gone,
+                Err(error) => return Box::new([Err(error.into())].into_iter()),
+            };
+            let records = records.filter(move |record| {
+                let is_gone = record.as_ref().is_ok_and(|record| gone.has(record));
+                self.gone.fetch_add(is_gone.into(), Ordering::Relaxed);
+                !is_gone
+            });
+            let page = move |record: Record| match record.url.parse() {
+                Ok(url) if asks_site(cache) && record.method == "GET" => Wanted::Url(url),
+                _ => Wanted::Cached(record.key, record.url, record.checked_at),
+            };
             let (include_private, mut left_out) = (self.include_private, 0);
             let mut records = records.peekable();
             let is_barred = move |record: &Result<Record, _>| {
@@ -130,9 +177,8 @@ impl Loader {
             while records.next_if(is_barred).is_some() {
                 left_out += 1;
             }
-            let mut pages = records
-                .filter(move |record| !is_barred(record))
-                .map(|record| Ok(record.map(|record| Wanted::Cached(record.key, record.url))?));
+            let mut pages =
+                records.filter(move |record| !is_barred(record)).map(move |record| Ok(page(record?)));
             let hint = if left_out > 0 { ", but for private ones, which need --include-private" } else { "" };
             let kind = if layer == Layer::Page { "rendered" } else { "cached" };
             let first = pages.next().unwrap_or_else(|| Err(anyhow!("no {kind} page matches {text:?}{hint}")));
@@ -145,17 +191,18 @@ impl Loader {
         match wanted {
             Wanted::Url(url) | Wanted::Given(url, _) => self.fetcher.cache().stored_url(url),
             Wanted::File(path) => path.display().to_string(),
-            Wanted::Pattern(_, text) | Wanted::Cached(_, text) => text.clone(),
+            Wanted::Pattern(_, text) | Wanted::Cached(_, text, _) => text.clone(),
         }
     }
 
     pub(super) fn load(&self, wanted: &Wanted, renderer: Option<&Renderer<'_>>) -> anyhow::Result<Loaded> {
-        let decode = |url, head: &Head, body: &[u8]| Loaded {
+        let decode = |url, head: &Head, body: &[u8], fetched_at| Loaded {
             url,
+            fetched_at: Some(fetched_at),
             html: decode_text(body, head.media_type().parameter("charset")).into(),
         };
         match wanted {
-            Wanted::Given(url, html) => Ok(Loaded { url: url.clone(), html: html.clone() }),
+            Wanted::Given(url, html) => Ok(Loaded { url: url.clone(), html: html.clone(), fetched_at: None }),
             Wanted::File(path) => {
                 ensure!(
                     path.metadata()?.len() <= self.largest_file.into(),
@@ -163,21 +210,22 @@ impl Loader {
                 );
                 let own_url = Url::from_file_path(std::path::absolute(path)?).ok();
                 let url = self.base_url.clone().or(own_url).context("its path cannot be made a URL")?;
-                Ok(Loaded { url, html: decode_text(&std::fs::read(path)?, None).into() })
+                Ok(Loaded { url, html: decode_text(&std::fs::read(path)?, None).into(), fetched_at: None })
             }
-            Wanted::Cached(key, _) if self.browser.is_some() => {
-                Loaded::rendered(&self.fetcher.cache().pages().snapshot(key)?.context(JUST_REMOVED)?)
-            }
+            Wanted::Cached(key, _, at) if self.browser.is_some() => Loaded::rendered(
+                &self.fetcher.cache().pages().snapshot(key)?.context(JUST_REMOVED)?,
+                Some(*at),
+            ),
             Wanted::Url(url) if let Some(renderer) = renderer => self.runtime.block_on(async {
                 let _permit = self.downloads.acquire().await?;
                 let rendered = renderer.render(url).await?;
                 rendered.flaw.map_or(Ok(()), |flaw| Err(anyhow!("rendered incompletely: {flaw}")))?;
                 ensure!(rendered.snapshot.status < 300, "status {}", rendered.snapshot.status);
-                Loaded::rendered(&rendered.snapshot)
+                Loaded::rendered(&rendered.snapshot, Some(SystemTime::now() - rendered.age))
             }),
-            Wanted::Cached(key, url) => {
+            Wanted::Cached(key, url, _) => {
                 let entry = self.fetcher.cache().entries().get(key)?.context(JUST_REMOVED)?;
-                Ok(decode(url.parse()?, &entry.record.head, &entry.body))
+                Ok(decode(url.parse()?, &entry.record.head, &entry.body, entry.record.checked_at))
             }
             Wanted::Url(url) => self.runtime.block_on(async {
                 let (_permit, mut url) = (self.downloads.acquire().await?, url.clone());
@@ -188,7 +236,14 @@ impl Loader {
                         (Some(failure), _) => bail!(failure),
                         (None, Some(target)) => url = target,
                         (None, None) if fetched.head.status >= 300 => bail!("status {}", fetched.head.status),
-                        (None, None) => return Ok(decode(url, &fetched.head, &fetched.body)),
+                        (None, None) => {
+                            return Ok(decode(
+                                url,
+                                &fetched.head,
+                                &fetched.body,
+                                SystemTime::now() - fetched.age,
+                            ));
+                        }
                     }
                 }
                 bail!("more than {MOST_REDIRECTS} redirects in a row")

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::time::SystemTime;
 
-use crawlcache_extract::{Record, Schema, Tally};
+use crawlcache_core::units::show_time;
+use crawlcache_extract::{Record, Schema, Tally, UNCLEAR};
 use serde_json::Value;
 
 use crate::args::Format;
@@ -11,6 +13,8 @@ use crate::terminal;
 
 /// The column that says which page a record is from.
 pub(super) const PAGE_COLUMN: &str = "_url";
+/// And when that was last fetched or confirmed.
+pub(super) const TIME_COLUMN: &str = "_fetched_at";
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 pub(super) const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
@@ -28,13 +32,11 @@ impl<'a> Printer<'a> {
         as_document: bool,
     ) -> io::Result<Self> {
         if format == Format::Csv {
-            // Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a text.
-            let mut printer = Self::Csv(
-                csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out).into(),
-            );
-            let names = schema.fields().iter().map(|field| (field.name.clone(), field.name.clone().into()));
-            printer.record(PAGE_COLUMN, &names.collect())?;
-            Ok(printer)
+            let names =
+                schema.fields().iter().map(|field| &*field.name).chain([PAGE_COLUMN, TIME_COLUMN, UNCLEAR]);
+            let mut table = table(out);
+            write_row(&mut table, &names.map(Value::from).collect::<Vec<_>>())?;
+            Ok(Self::Csv(table.into()))
         } else if as_document {
             write!(out, "{{\"records\": [").map(|()| Self::Document { out, is_empty: true })
         } else {
@@ -42,13 +44,19 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub(super) fn record(&mut self, page: &str, record: &Record) -> io::Result<()> {
-        let page = Value::from(page);
+    pub(super) fn record(
+        &mut self,
+        page: &str,
+        fetched_at: Option<SystemTime>,
+        record: &Record,
+    ) -> io::Result<()> {
+        let (page, time) = (Value::from(page), Value::from(fetched_at.map(show_time)));
         let json = || {
-            let fields =
-                record.iter().map(|(name, value)| (&**name, value)).filter(|(name, _)| *name != PAGE_COLUMN);
+            let fields = record.iter().map(|(name, value)| (&**name, value));
             let pairs = fields
+                .filter(|(name, _)| ![PAGE_COLUMN, TIME_COLUMN].contains(name))
                 .chain([(PAGE_COLUMN, &page)])
+                .chain(fetched_at.map(|_| (TIME_COLUMN, &time)))
                 .map(|(name, value)| format!("{}:{value}", Value::from(name)));
             format!("{{{}}}", pairs.collect::<Vec<_>>().join(","))
         };
@@ -63,12 +71,16 @@ impl<'a> Printer<'a> {
                 )
             }
             Self::Csv(table) => {
-                table.write_record(record.values().chain([&page]).map(cell)).map_err(|error| {
-                    match error.into_kind() {
-                        csv::ErrorKind::Io(error) => error,
-                        other => io::Error::other(format!("{other:?}")),
-                    }
-                })
+                let values =
+                    record.iter().filter(|(name, _)| *name != UNCLEAR).map(|(_, value)| value.clone());
+                let unclear = record
+                    .get(UNCLEAR)
+                    .and_then(Value::as_object)
+                    .map(|it| Value::from_iter(it.keys().cloned()));
+                write_row(
+                    table,
+                    &values.chain([page.clone(), time.clone(), unclear.into()]).collect::<Vec<_>>(),
+                )
             }
         }
     }
@@ -86,12 +98,26 @@ impl<'a> Printer<'a> {
     }
 }
 
+/// Texts are quoted, so that a spreadsheet that splits at semicolons finds no formula inside one.
+pub(super) fn table(out: &mut dyn Write) -> csv::Writer<&mut dyn Write> {
+    csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)
+}
+
+pub(super) fn write_row(table: &mut csv::Writer<&mut dyn Write>, values: &[Value]) -> io::Result<()> {
+    table.write_record(values.iter().map(cell)).map_err(|error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    })
+}
+
 fn cell(value: &Value) -> String {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let text = match value {
         Value::Null => return String::new(),
         Value::Number(_) | Value::Bool(_) => return value.to_string(),
-        Value::Array(items) if items.iter().all(|item| !plain(item).contains([';', '['])) => {
+        Value::Array(items)
+            if items.iter().all(|item| !item.is_object() && !plain(item).contains([';', '['])) =>
+        {
             items.iter().map(plain).collect::<Vec<_>>().join("; ")
         }
         _ => plain(value),

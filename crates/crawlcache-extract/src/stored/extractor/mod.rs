@@ -1,5 +1,6 @@
 //! Records from pages, by the sets in a cache.
 
+mod from_data;
 mod synthesis;
 
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use url::Url;
 
 use self::synthesis::Teacher;
 use super::set_cache::SetCache;
-use super::site_sets::{self, Terms, site_of};
-use crate::apply::{Page, Record, Schema};
-use crate::error::ExtractError;
+use super::site_sets::{self, SetRecord, SiteSets, Terms, short_digest, site_of};
+use crate::apply::{Page, Reading, Record, Refusal, Schema, UNCLEAR};
+use crate::declared;
+use crate::error::{ExtractError, InputError};
 use crate::learn::{Example, Trust};
 use crate::question::Synthesizer;
 
@@ -47,6 +49,8 @@ pub struct Tally {
     pub records: u64,
     /// Pages for which it returned none.
     pub refusals: u64,
+    /// Optional values that it left out of records because they were unclear.
+    pub unclear: u64,
     /// Calls to the synthesizer.
     pub llm_calls: u64,
     /// Pages that it answered without one.
@@ -65,6 +69,7 @@ pub struct Extractor {
     pages: AtomicU64,
     records: AtomicU64,
     refusals: AtomicU64,
+    unclear: AtomicU64,
     saved: AtomicU64,
 }
 
@@ -72,10 +77,27 @@ impl Extractor {
     /// An extractor that keeps its sets in `cache`.
     pub fn new(cache: &Cache, schema: Schema, options: Options) -> Self {
         let Options { synthesizer, budget, ttl, limits } = options;
-        let [pages, records, refusals, saved] = Default::default();
+        let [pages, records, refusals, unclear, saved] = Default::default();
         let teacher = synthesizer.map(|synthesizer| Teacher::new(synthesizer, budget));
         let (cache, signature, set_cache) = (cache.clone(), schema.signature(), SetCache::default());
-        Self { cache, schema, set_cache, signature, ttl, limits, teacher, pages, records, refusals, saved }
+        Self {
+            cache,
+            schema,
+            set_cache,
+            signature,
+            ttl,
+            limits,
+            teacher,
+            pages,
+            records,
+            refusals,
+            unclear,
+            saved,
+        }
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.cache
     }
 
     /// Its schema.
@@ -85,41 +107,93 @@ impl Extractor {
 
     /// Learns from a page and its `records`: one JSON object, or a list of them. Of a long list the
     /// first few are enough. If the example is wrong, nothing is stored.
+    ///
+    /// An example is applied once: given again, its page may have changed, and show the old price as another.
     pub fn learn(&self, url: &Url, html: &str, records: &Value) -> Result<(), ExtractError> {
         let page = Page::parse(url, html, self.limits)?;
-        let example = Example::new(&self.schema, &page, records, Trust::Full)?;
-        let (cache, address) = (&self.cache, self.address(url));
+        let (cache, address, digest) = (&self.cache, self.address(url), self.example_digest(url, records));
         let lease = cache.entries().lease(address.key);
         let mut site_sets = self.set_cache.current(cache, &address.key).site_sets.clone();
-        site_sets.teach(&address, (&example, Trust::Full), &page, self.terms())?;
+        if self.taught_by(&site_sets, digest).any(|it| it.set.recognises(&self.schema, &page)) {
+            return Ok(());
+        }
+        let example = Example::new(&self.schema, &page, records, Trust::Full)?;
+        if let Some(why) = self.taught_by(&site_sets, digest).next().and_then(|_| example.doubt()) {
+            return Err(InputError::Example(format!(
+                "the page has changed since this example was given: {why}"
+            ))
+            .into());
+        }
+        let reading = site_sets.teach(&address, (&example, Trust::Full), &page, self.terms())?;
+        let declared = declared::read(&self.schema, &page);
+        let taught = &mut site_sets.sets[0];
+        taught.applied.push(digest);
+        taught.agrees_with_data &=
+            reading.zip(declared.ok()).is_some_and(|(own, declared)| own.agrees_with(&declared));
         self.set_cache.save(cache, &address, site_sets, lease);
         Ok(())
     }
 
+    /// Whether [`Self::learn`] has had this example, so that its page need not be loaded.
+    pub fn has_learned(&self, url: &Url, records: &Value) -> bool {
+        let loaded = self.set_cache.current(&self.cache, &self.address(url).key);
+        self.taught_by(&loaded.site_sets, self.example_digest(url, records)).next().is_some()
+    }
+
+    fn taught_by<'s>(&'s self, sets: &'s SiteSets, example: u64) -> impl Iterator<Item = &'s SetRecord> {
+        sets.sets.iter().filter(move |it| it.applied.contains(&example) && self.terms().admit(it))
+    }
+
+    fn example_digest(&self, url: &Url, records: &Value) -> u64 {
+        short_digest(&format!("{} {}", self.cache.stored_url(url), Value::from(crate::apply::items(records))))
+    }
+
     /// The page's records, or the reason why they would be a guess.
     pub fn extract(&self, url: &Url, html: &str) -> Result<Vec<Record>, ExtractError> {
+        Ok(self.read(url, html)?.records)
+    }
+
+    /// The same, with what else is known about them.
+    pub fn read(&self, url: &Url, html: &str) -> Result<Reading, ExtractError> {
         let outcome = self.find(url, html);
         let count = |counter: &AtomicU64, (group, detail), count| {
             counter.fetch_add(count, Ordering::Relaxed);
             self.cache.monitor().count(group, detail, count);
         };
         count(&self.pages, ("extracted", "pages"), 1);
-        let (records, was_asked) =
+        let (reading, was_asked) =
             outcome.inspect_err(|_| count(&self.refusals, ("extracted", "refusals"), 1))?;
-        count(&self.records, ("extracted", "records"), records.len() as u64);
+        count(&self.records, ("extracted", "records"), reading.records.len() as u64);
+        let unclear = reading.records.iter().filter_map(|record| record.get(UNCLEAR)?.as_object());
+        self.unclear.fetch_add(unclear.map(|fields| fields.len() as u64).sum(), Ordering::Relaxed);
         count(&self.saved, ("saved", "llm-calls"), u64::from(!was_asked));
-        Ok(records)
+        Ok(reading)
+    }
+
+    /// Whether a page is of a kind that has records, so that a refusal is a loss.
+    pub(crate) fn knows_kind_of(&self, url: &Url, html: &str) -> bool {
+        let Ok(page) = Page::parse(url, html, self.limits) else { return true };
+        let loaded = self.set_cache.recent(&self.cache, &self.address(url).key);
+        let is_own = |it: &SetRecord| {
+            !matches!(
+                it.set.read(&self.schema, &page, false),
+                Err(Refusal::OtherTemplate | Refusal::NoRecords)
+            )
+        };
+        loaded.site_sets.sets.iter().any(is_own)
+            || !matches!(declared::read(&self.schema, &page), Err(declared::Undeclared::NoData))
     }
 
     /// What it has done so far.
     pub fn tally(&self) -> Tally {
-        let [pages, records, refusals, llm_calls_saved] =
-            [&self.pages, &self.records, &self.refusals, &self.saved]
+        let [pages, records, refusals, unclear, llm_calls_saved] =
+            [&self.pages, &self.records, &self.refusals, &self.unclear, &self.saved]
                 .map(|counter| counter.load(Ordering::Relaxed));
         Tally {
             pages,
             records,
             refusals,
+            unclear,
             llm_calls: self.teacher.as_ref().map_or(0, Teacher::calls),
             llm_calls_saved,
         }
@@ -134,7 +208,7 @@ impl Extractor {
     }
 
     /// The records, and whether the synthesizer was asked about this page.
-    fn find(&self, url: &Url, html: &str) -> Result<(Vec<Record>, bool), ExtractError> {
+    fn find(&self, url: &Url, html: &str) -> Result<(Reading, bool), ExtractError> {
         let page = Page::parse(url, html, self.limits)?;
         if let Some(vendor) = challenge_vendor(&Head::new(200, Headers::default()), html.as_bytes()) {
             return Err(ExtractError::NoSelectors(format!("it is a bot challenge (vendor: {vendor})")));
@@ -147,7 +221,11 @@ impl Extractor {
                 Ok((reading, record)) => teacher.should_check(reading, record, &loaded, &page),
                 Err(_) => true,
             });
-            let read = read.map(|(reading, _)| (reading.records, false));
+            let read = match self.teacher {
+                Some(_) => read.map(|(reading, _)| reading),
+                None => self.with_data(&page, &loaded.site_sets, read),
+            };
+            let read = read.map(|reading| (reading, false)).map_err(|why| why.to_string());
             let obstacle = teacher.and_then(|teacher| teacher.obstacle(cache, &loaded.site_sets, &page));
             let teacher = teacher.filter(|_| obstacle.is_none());
             let lease = teacher.map(|_| cache.entries().lease(address.key));
@@ -167,12 +245,12 @@ impl Extractor {
                 });
             };
             return match (teacher.ask(self, &page, html, &loaded.site_sets, lease), read) {
-                (Ok(Some(reading)), _) => Ok((reading.records, true)),
+                (Ok(Some(reading)), _) => Ok((reading, true)),
                 (Ok(None), _) => {
                     Err(ExtractError::NoSelectors("the LLM and the site's set read it differently".into()))
                 }
                 // A check that failed says nothing against the set.
-                (Err(_), Ok((records, _))) => Ok((records, true)),
+                (Err(_), Ok((reading, _))) => Ok((reading, true)),
                 (Err(error), Err(_)) => Err(error),
             };
         }

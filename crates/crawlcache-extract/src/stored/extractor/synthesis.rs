@@ -18,9 +18,12 @@ use crate::stored::site_sets::{
 };
 
 /// After this many failures, a template's other pages are not tried either.
-const STRIKES: usize = 3;
+pub(super) const STRIKES: usize = 3;
 /// After as many calls in a row without an answer, the synthesizer gets this long to come back.
 const REST: Duration = Duration::from_secs(60);
+
+/// After this many answers, a set that they still disagree on is only asked about where that matters.
+const MOST_CONFIRMATIONS: usize = 30;
 
 pub(super) struct Teacher {
     synthesizer: Arc<dyn Synthesizer>,
@@ -48,16 +51,20 @@ impl Teacher {
         loaded: &Loaded,
         page: &Page<'_>,
     ) -> bool {
-        let doubt =
-            reading.doubt.or((record.standing == Standing::Unconfirmed).then_some(Doubt::ThinEvidence));
-        let Some((doubt, evidence)) = doubt.zip(record.evidence.as_ref()) else { return false };
+        let Some(evidence) = &record.evidence else { return false };
+        if matches!(record.standing, Standing::Unconfirmed | Standing::Disputed)
+            && evidence.pages() < MOST_CONFIRMATIONS
+        {
+            return !record.has_example(page);
+        }
+        let Some(doubt) = reading.doubt else { return false };
         let young_until = match doubt {
             Doubt::ThinEvidence => 1,
             Doubt::Missing | Doubt::Dissent => 3,
         };
         let interval = 8_u64.pow(evidence.pages().saturating_sub(young_until).min(3) as u32);
         (loaded.doubts.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(interval)
-            && !evidence.has_page(Fingerprint::of(page).page)
+            && !record.has_example(page)
     }
 
     /// Why the page must not be sent, if there is a reason.
@@ -131,9 +138,23 @@ impl Teacher {
                 .and_then(|it| site_sets.teach(&address, (&it, Trust::Partial), page, extractor.terms()));
             Ok(taught.map_err(|error| SynthesisError::BadReply(error.to_string()))?)
         });
+        // A required boolean stays unclear until the answers have had both values.
+        let taught = taught.and_then(|reading| match (reading, site_sets.sets.first()) {
+            (Some(_), Some(it)) => it
+                .set
+                .read(schema, page, false)
+                .map(Some)
+                .map_err(|why| ExtractError::NoSelectors(why.to_string())),
+            _ => Ok(None),
+        });
         if !matches!(taught, Ok(Some(_))) {
+            // An answer that taught something is no strike against the template.
+            let has_taught = site_sets.sets.first().is_some_and(|it| {
+                it.has_example(page) && it.evidence.as_ref().is_some_and(|it| it.pages() < MOST_CONFIRMATIONS)
+            });
+            let own = Fingerprint::of(page);
             site_sets.note(Failure {
-                fingerprint: Fingerprint::of(page),
+                fingerprint: Fingerprint { template: if has_taught { 0 } else { own.template }, ..own },
                 synthesizer: self.id,
                 at: cache.entries().now(),
             });
