@@ -9,10 +9,10 @@ use crawlcache::{Digest, Layer, Location, Outcome, Request, UrlPattern};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::convert::Asked;
 use crate::entry::{Entries, Entry};
 use crate::errors::{Error, guarded, raise, warn, wrong};
 use crate::options;
+use crate::request::Asked;
 
 #[pyclass(frozen, module = "crawlcache._native")]
 pub(crate) struct Cache {

@@ -5,10 +5,11 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::cache::Cache;
-use crate::convert::{self, Asked};
+use crate::convert::{self};
 use crate::errors::{OfflineMiss, guarded};
 use crate::fetch::Fetch;
 use crate::hit::Hit;
+use crate::request::Asked;
 
 #[pyclass(frozen, module = "crawlcache._native")]
 pub(crate) struct Door {

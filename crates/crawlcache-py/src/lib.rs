@@ -4,6 +4,7 @@
 mod cache;
 mod changes;
 mod convert;
+mod cookies;
 mod door;
 mod entry;
 mod errors;
@@ -12,6 +13,7 @@ mod fetch;
 mod hit;
 mod options;
 mod pages;
+mod request;
 mod selector_sets;
 mod sender;
 mod store_if;
@@ -38,6 +40,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(curl_proxy, module)?)?;
+    module.add_function(wrap_pyfunction!(cookies::cookies_match, module)?)?;
     module.add_function(wrap_pyfunction!(changes::changes, module)?)?;
     module.add_function(wrap_pyfunction!(changes::diff, module)?)?;
     module.add_function(wrap_pyfunction!(selector_sets::dom_skeleton_hash, module)?)?;

@@ -5,15 +5,14 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from http.cookiejar import Cookie, parse_ns_headers  # type: ignore[attr-defined]
+from itertools import compress
 from typing import Any
 from urllib.parse import urlsplit
 
 from curl_cffi.requests import Cookies
 from curl_cffi.requests.cookies import CurlMorsel
 
-
-def _is_within(host: str, domain: str) -> bool:
-    return f".{host}".endswith("." + domain.lstrip("."))
+from .._native import cookies_match
 
 
 class ChainCookies(Cookies):
@@ -65,7 +64,7 @@ class ChainCookies(Cookies):
             domain, path = (attributes.get("domain") or "").lower().lstrip("."), attributes.get("path") or ""
             age = attributes.get("max-age") or ""
             expires = int(time.time()) + int(age) if age.lstrip("-").isdigit() else attributes.get("expires")
-            if value is None or not _is_within(host, domain or host):
+            if value is None or (domain and not cookies_match([(domain, True, "/", False)], url)[0]):
                 continue
             morsel = CurlMorsel(
                 name,
@@ -82,18 +81,6 @@ class ChainCookies(Cookies):
         self.update_cookies_from_curl_changes(changes)
 
     def _sent_to(self, url: str) -> list[Cookie]:
-        parts = urlsplit(url)
-        host, path = parts.hostname or "", parts.path or "/"
-        is_secure = parts.scheme == "https" or host in ("localhost", "127.0.0.1", "::1")
-        return [
-            cookie
-            for cookie in self.jar
-            if (
-                _is_within(host, cookie.domain)
-                if cookie.domain_specified
-                else host == cookie.domain.lstrip(".")
-            )
-            and f"{path}/".startswith(cookie.path.rstrip("/") + "/")
-            and (is_secure or not cookie.secure)
-            and not cookie.is_expired()
-        ]
+        live = [cookie for cookie in self.jar if not cookie.is_expired()]
+        scopes = [(it.domain.lstrip("."), it.domain_specified, it.path, bool(it.secure)) for it in live]
+        return list(compress(live, cookies_match(scopes, url))) if live else []

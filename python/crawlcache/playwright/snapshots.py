@@ -7,10 +7,8 @@ import json
 import time
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 from playwright.sync_api import Error as PlaywrightError
@@ -73,9 +71,9 @@ class _Api:
         headers = options.get("extra_http_headers", {}) | credentials_in(options)
         named = _name([key, screenshot, without_passwords(options)])
         proxy = proxy_of(options.get("proxy"), browser)
-        own_headers = headers | _as_credential(_saved_state(options))
-        request = ("GET", url, own_headers, b"", control | proxy_control(proxy))
-        found = await _look_up(_native.Pages(_native.Door(cache._native, {})), pace, request, named, [])
+        request = ("GET", url, headers, b"", control | proxy_control(proxy))
+        pages = _native.Pages(_native.Door(cache._native, {}))
+        found = await _look_up(pages, pace, request, named, ([], _saved_state(options), False))
         if isinstance(found, _native.Snapshot):
             return found
         try:
@@ -110,24 +108,20 @@ def _name(parts: object) -> str:
     return json.dumps(parts, sort_keys=True, default=str)
 
 
-def _as_credential(state: object) -> dict[str, str]:
-    """Saved state says who is asking, so it goes into the key as a credential header would."""
-    return {"context-session": _name(state)} if state else {}
-
-
-def _saved_state(options: dict[str, Any]) -> object:
+def _saved_state(options: dict[str, Any]) -> str | None:
     """A file of cookies and storage counts by what it holds."""
     state = options.get("storage_state")
-    return state if state is None or isinstance(state, dict) else Path(state).read_text(encoding="utf-8")
+    held = state if state is None or isinstance(state, dict) else Path(state).read_text(encoding="utf-8")
+    return _name(held) if held else None
 
 
 async def _look_up(
-    pages: _native.Pages, pace: Pace, request: _native._Request, name: str, also_as: list[_native._Request]
+    pages: _native.Pages, pace: Pace, request: _native._Request, name: str, state: _native._BrowserState
 ) -> Snapshot | Render:
     started = time.monotonic()
     while True:
         found: Snapshot | Render | float = await pace.call(
-            pages.look_up, request, name, also_as, time.monotonic() - started
+            pages.look_up, request, name, state, time.monotonic() - started
         )
         if not isinstance(found, float):
             return found
@@ -145,47 +139,28 @@ async def find_in_context(
     except PlaywrightError:
         # A database that cannot be read is like no other.
         state, key = await done(context.storage_state()), [key, uuid4()]
-    cookies = sorted(state["cookies"], key=lambda cookie: (cookie["domain"], cookie["name"]))
-
-    def own_headers(target: str) -> dict[str, str]:
-        host = urlsplit(target).hostname
-        fitting = [each for each in cookies if each["domain"] == host or _is_parent(each["domain"], host)]
-        return extra | router.credentials | _cookie_header(fitting)
-
-    also_as: list[_native._Request] = [
-        ("GET", f"https://{domain.lstrip('.')}/", _cookie_header([*group]), b"", control)
-        for domain, group in groupby(cookies, lambda cookie: cookie["domain"])
-    ]
+    cookies = [(each["domain"], each["name"], each["value"]) for each in state["cookies"]]
     storage = sorted(
         (each["origin"], sorted(map(_name, [*each["localStorage"], *each.get("indexedDB", ())])))
         for each in state["origins"]
     )
-    if has_own_scripts(context) and not (control.get("identity") or router.cache._options["identity"]):
-        # No snapshot has this key, since none is stored.
-        key = [key, "scripts"]
-    request = ("GET", url, own_headers(url) | (headers or {}) | _as_credential(storage), b"", control)
-    found = await _look_up(
-        router.pages, router.pace, request, _name([key, without_passwords(options)]), also_as
+    held, own = (
+        (cookies, _name(storage) if storage else None, has_own_scripts(context)),
+        extra | router.credentials,
     )
+    request = ("GET", url, own | (headers or {}), b"", control)
+    found = await _look_up(router.pages, router.pace, request, _name([key, without_passwords(options)]), held)
     if isinstance(found, _native.Snapshot):
         return found
     try:
-        return await _check(router, found, own_headers) or found
+        return await _check(router, found, own, held) or found
     except BaseException:
         found.abandon()
         raise
 
 
-def _cookie_header(cookies: list[dict[str, Any]]) -> dict[str, str]:
-    return {"cookie": "; ".join(f"{each['name']}={each['value']}" for each in cookies)} if cookies else {}
-
-
-def _is_parent(domain: str, host: str | None) -> bool:
-    return domain.startswith(".") and f".{host}".endswith(domain)
-
-
 async def _check(
-    router: Router, render: Render, own_headers: Callable[[str], dict[str, str]]
+    router: Router, render: Render, headers: dict[str, str], state: _native._BrowserState
 ) -> Snapshot | None:
     """Repeats an expired snapshot's requests with the context's own client, and so through its proxy."""
 
@@ -194,7 +169,7 @@ async def _check(
             if answer := await router.exchange(request, "GET", b""):
                 render.checked(index, answer[:4], answer.outcome == "stale")
 
-    while requests := render.next_requests(own_headers):
+    while requests := render.next_requests(headers, state):
         repeats = [repeat(*each) for each in enumerate(requests)]
         for each in [asyncio.gather(*repeats)] if router.pace.is_async else repeats:
             await each

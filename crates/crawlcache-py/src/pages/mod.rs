@@ -5,7 +5,7 @@ mod snapshot;
 
 use std::time::{Duration, Instant};
 
-use crawlcache::pages::{PageLookup, PageRequest, Sent};
+use crawlcache::pages::{BrowserState, PageLookup, PageRequest, Sent};
 use crawlcache::{Filter, Layer, Request, UrlPattern};
 use crawlcache_crawl::render::note_browser_defaults;
 use pyo3::IntoPyObjectExt;
@@ -15,9 +15,10 @@ use pyo3::types::PyList;
 use self::render::Render;
 use self::snapshot::Snapshot;
 use crate::cache::Cache;
-use crate::convert::{Asked, text_pairs};
+use crate::convert::{octets, text_pairs};
 use crate::door::{Door, Wait};
 use crate::errors::wrong;
+use crate::request::Asked;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<BrowserRequest>()?;
@@ -63,6 +64,16 @@ impl Pages {
     }
 }
 
+/// A context's cookies as domain, name and value; its storage; and whether it has scripts of its own.
+type State<'py> = (Vec<(String, Bound<'py, PyAny>, Bound<'py, PyAny>)>, Option<Bound<'py, PyAny>>, bool);
+
+fn browser_state(state: Option<State<'_>>) -> PyResult<BrowserState> {
+    let (cookies, storage, has_own_scripts) = state.unwrap_or_default();
+    let bytes = |text: Bound<'_, PyAny>| octets(&text).map(Vec::from);
+    let cookies = cookies.into_iter().map(|(domain, name, value)| Ok((domain, bytes(name)?, bytes(value)?)));
+    Ok(BrowserState::new(cookies.collect::<PyResult<_>>()?, storage.map(bytes).transpose()?, has_own_scripts))
+}
+
 fn layer_filter(layer: &str, host: Option<&str>) -> PyResult<Filter> {
     let host = host.map(UrlPattern::for_host).transpose().map_err(|error| wrong("domain", error))?;
     Ok(Filter {
@@ -80,17 +91,18 @@ impl Pages {
     }
 
     /// A snapshot, a render, or the seconds to wait for another caller's. `waited` is `None` not to wait.
-    #[pyo3(signature = (request, options, also_as=Vec::new(), waited=None))]
+    #[pyo3(signature = (request, options, state=None, waited=None))]
     fn look_up(
         &self,
         py: Python<'_>,
         request: Asked<'_>,
         options: String,
-        also_as: Vec<Asked<'_>>,
+        state: Option<State<'_>>,
         waited: Option<f64>,
     ) -> PyResult<Py<PyAny>> {
-        let also_as = also_as.iter().map(|asked| self.request(asked, "")).collect::<PyResult<_>>()?;
-        let page = PageRequest { request: self.request(&request, "")?, options, also_as };
+        let (mut page, state) =
+            (PageRequest::new(self.request(&request, "")?, options), browser_state(state)?);
+        state.identify(&mut page, &self.cache().inner.settings().key);
         let since =
             waited.and_then(|waited| Instant::now().checked_sub(Duration::try_from_secs_f64(waited).ok()?));
         match self.cache().run(py, |cache| Ok(cache.pages().lookup(&page, since)))? {

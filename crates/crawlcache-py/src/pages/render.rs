@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 use url::Url;
 
-use super::{BrowserRequest, Snapshot};
+use super::{BrowserRequest, Snapshot, State, browser_state};
 use crate::cache::Cache;
 use crate::convert;
 use crate::errors::wrong;
@@ -101,13 +101,16 @@ impl Render {
         })
     }
 
-    /// The next requests of a check that the caller makes. `own_headers` gives its headers for a URL.
-    fn next_requests(&self, own_headers: &Bound<'_, PyAny>) -> Vec<BrowserRequest> {
-        // Without its headers a request has another key, and the check fails.
-        let headers = |url: &Url| own_headers.call1((url.as_str(),)).and_then(|it| convert::headers(&it));
-        let base = |url: &Url| self.base(url, headers(url).unwrap_or_default());
+    /// The next requests of a check that the caller makes, with its own headers and its context's cookies.
+    fn next_requests(&self, headers: &Bound<'_, PyAny>, state: State<'_>) -> PyResult<Vec<BrowserRequest>> {
+        let (headers, state) = (convert::headers(headers)?, browser_state(Some(state))?);
+        let base = |url: &Url| {
+            let mut request = self.base(url, headers.clone());
+            state.add_cookies(&mut request);
+            request
+        };
         let requests = self.with_task(|task| Some(task.check.as_mut()?.next_requests(base))).flatten();
-        requests.into_iter().flatten().map(|request| BrowserRequest { request, sent: None }).collect()
+        Ok(requests.into_iter().flatten().map(|request| BrowserRequest { request, sent: None }).collect())
     }
 
     fn checked(&self, index: usize, answer: Answer<'_>, is_stale: bool) -> PyResult<()> {

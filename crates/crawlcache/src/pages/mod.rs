@@ -4,6 +4,7 @@
 //! snapshot is there, first repeat its requests ([`Render::check`]): when no reply has changed, it
 //! is fresh again and no browser is needed.
 
+mod browser_state;
 mod check;
 mod recording;
 mod rejection;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use crawlcache_core::snapshot::Manifest;
 use crawlcache_core::{Action, Address, Decision, Digest, Entry, Key, Reason, Request, Ttl};
 
+pub use self::browser_state::BrowserState;
 pub use self::check::Check;
 pub use crawlcache_core::snapshot::Purpose;
 
