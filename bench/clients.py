@@ -1,4 +1,4 @@
-"""CPU for a hit through each Python door, beside that library's usual cache."""
+"""CPU for a hit through each Python adapter, beside that library's usual cache."""
 
 import asyncio
 import json
@@ -58,13 +58,13 @@ def getting(client: Any, urls: Sequence[str]) -> Callable[[], object]:
 def client_rows(urls: Sequence[str], scratch: Path, proxy: str | None = None) -> list[Row]:
     caches = [crawlcache.Cache(scratch / f"client{number}") for number in range(4)]
 
-    def compare(door: str, peer: str, *passes: Callable[[], object]) -> list[Row]:
+    def compare(adapter: str, peer: str, *passes: Callable[[], object]) -> list[Row]:
         """A miss includes the download and the writer thread's work."""
         stored = [lambda fill=fill: (fill(), [cache.close() for cache in caches]) for fill in passes]
         misses, hits = microseconds_each(len(urls), *stored, rounds=1), microseconds_each(len(urls), *passes)
         return [
-            (door.format("hit"), peer, hits[0], hits[1]),
-            (door.format("miss"), peer, misses[0], misses[1]),
+            (adapter.format("hit"), peer, hits[0], hits[1]),
+            (adapter.format("miss"), peer, misses[0], misses[1]),
         ]
 
     async def by_httpx(client: Any) -> None:
@@ -230,6 +230,6 @@ def run() -> None:
     cells = lambda row: [f"{row[2]:.0f}", beside(row[2], row[3], 0)]  # noqa: E731
     print_table(
         "Python: CPU microseconds for each page",
-        ["Door", "Peer", "PostgreSQL", "Peer", "Python", "Peer"],
+        ["Adapter", "Peer", "PostgreSQL", "Peer", "Python", "Peer"],
         [[*one[:2], *cells(one), *cells(other)] for one, other in zip(*by_site, strict=True)],
     )

@@ -1,4 +1,4 @@
-"""What the Python doors cannot go below: the library's own work, and zstd's."""
+"""What the Python adapters cannot go below: the library's own work, and zstd's."""
 
 import asyncio
 import random
@@ -11,8 +11,8 @@ import aiohttp
 import zstandard
 
 import crawlcache
+from crawlcache.adapter import Adapter
 from crawlcache.aiohttp import _replay
-from crawlcache.door import Door
 
 from .clients import microseconds_each
 from .measure import print_table
@@ -33,9 +33,9 @@ def aiohttp_alone(urls: Sequence[str]) -> float:
         return _replay(hits[str(request.url)], request)
 
     with tempfile.TemporaryDirectory() as folder, crawlcache.Cache(folder) as cache:
-        session, door = crawlcache.requests.CachedSession(cache), Door(cache)
+        session, adapter = crawlcache.requests.CachedSession(cache), Adapter(cache)
         assert all(session.get(url).ok for url in urls)
-        hits: Any = {url: door.lookup(("GET", url, dict(session.headers), b"", None)) for url in urls}
+        hits: Any = {url: adapter.lookup(("GET", url, dict(session.headers), b"", None)) for url in urls}
         return microseconds_each(len(urls), lambda: asyncio.run(read_all()))[0]
 
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 import crawlcache
-from crawlcache.door import Door
+from crawlcache.adapter import Adapter
 from testbed.redis import Redis
 from testbed.s3 import S3
 
@@ -25,11 +25,11 @@ def through_engine(location: str, workload: Workload, bodies: list[bytes]) -> Co
     numbers = workload.numbers(len(bodies))
     requests = [("GET", f"http://{workload.path(number)}", (), b"", None) for number in numbers]
     with crawlcache.Cache(location) as cache:
-        door = Door(cache)
+        adapter = Adapter(cache)
 
         def store() -> None:
             for request, number in zip(requests, numbers, strict=True):
-                fetch = door.lookup(request)
+                fetch = adapter.lookup(request)
                 fetch.answered(200, "OK", "HTTP/1.1", {"Content-Type": workload.content_type})
                 fetch.finish(bodies[number])
             cache.flush()
@@ -38,7 +38,7 @@ def through_engine(location: str, workload: Workload, bodies: list[bytes]) -> Co
         random.Random(1).shuffle(requests)
         # The S3 server takes 40 ms to send a page, as it holds back its last packet.
         sample = requests[:100] if location.startswith("s3:") else requests
-        read = lambda: sum(len(door.lookup(request).body) for request in sample)  # noqa: E731
+        read = lambda: sum(len(adapter.lookup(request).body) for request in sample)  # noqa: E731
         return microseconds_each(len(sample), read, rounds=2)[0], miss
 
 

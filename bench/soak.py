@@ -1,4 +1,4 @@
-"""Eight processes of mixed doors on one capped cache, under `kill -9`, `gc` and `rm`.
+"""Eight processes of mixed adapters on one capped cache, under `kill -9`, `gc` and `rm`.
 
 Each page names its number, its version and the user who asked, so a worker knows every right body.
 """
@@ -39,7 +39,7 @@ def publish(root: Path, number: int, version: int) -> None:
     (root / "next").replace(root / f"{number}.html")
 
 
-def open_door(name: str, folder: str, proxy_port: int) -> Get:
+def open_adapter(name: str, folder: str, proxy_port: int) -> Get:
     if name == "command":
         # `kill -9` of the worker reaches the command too.
         get = ["setpriv", "--pdeathsig=KILL", CRAWLCACHE, "get", f"--cache={folder}", f"--max-size={CAP}"]
@@ -144,10 +144,10 @@ def crawl_with_scrapy(folder: str, todo: Iterator[Probe]) -> None:
     process.start()
 
 
-def work(door: str, folder: str, origin: str, proxy_port: int, tally: Any) -> None:
-    if door == "scrapy":
+def work(adapter: str, folder: str, origin: str, proxy_port: int, tally: Any) -> None:
+    if adapter == "scrapy":
         return crawl_with_scrapy(folder, probes(origin, tally))
-    get = open_door(door, folder, proxy_port)
+    get = open_adapter(adapter, folder, proxy_port)
     for probe in probes(origin, tally):
         try:
             probe.answered(get(probe.url, probe.headers))
@@ -156,9 +156,9 @@ def work(door: str, folder: str, origin: str, proxy_port: int, tally: Any) -> No
 
 
 def run() -> None:
-    doors = ["requests", "httpx", "async httpx", "aiohttp", "curl_cffi", "scrapy", "proxy", "command"]
+    adapters = ["requests", "httpx", "async httpx", "aiohttp", "curl_cffi", "scrapy", "proxy", "command"]
     context, chance = multiprocessing.get_context("spawn"), random.Random(1)
-    tallies = [context.RawArray(c_long, 3) for _ in doors]
+    tallies = [context.RawArray(c_long, 3) for _ in adapters]
     port, proxy_port, events = free_port(), free_port(), dict.fromkeys(["kill -9", "gc", "rm"], 0)
     with tempfile.TemporaryDirectory() as home, ThreadPoolExecutor(1) as upkeep:
         root, folder = Path(home), f"{home}/cache"
@@ -171,8 +171,8 @@ def run() -> None:
             return subprocess.Popen([CRAWLCACHE, "proxy", *common, *flags], stdout=subprocess.DEVNULL)
 
         def start(index: int) -> Any:
-            arguments = (doors[index], folder, f"http://127.0.0.1:{port}/", proxy_port, tallies[index])
-            (worker := context.Process(target=work, name=doors[index], args=arguments)).start()
+            arguments = (adapters[index], folder, f"http://127.0.0.1:{port}/", proxy_port, tallies[index])
+            (worker := context.Process(target=work, name=adapters[index], args=arguments)).start()
             return worker
 
         def command(*arguments: str) -> int:
@@ -181,7 +181,7 @@ def run() -> None:
         with nginx(f"server {{ listen 127.0.0.1:{port}; root {root}; ssi on; }}", port):
             proxy, started, commands = start_proxy(), time.monotonic(), []
             wait_for_port(proxy_port)
-            workers = [start(index) for index in range(len(doors))]
+            workers = [start(index) for index in range(len(adapters))]
             try:
                 while (
                     sum(each[0] for each in tallies) < REPLIES
@@ -189,7 +189,7 @@ def run() -> None:
                 ):
                     time.sleep(1)
                     publish(root, chance.randrange(100), chance.randrange(2))
-                    event, index = chance.choice(list(events)), chance.randrange(len(doors) + 1)
+                    event, index = chance.choice(list(events)), chance.randrange(len(adapters) + 1)
                     events[event] += 1
                     if event == "gc":
                         commands.append(upkeep.submit(command, "gc", *common))
@@ -197,11 +197,11 @@ def run() -> None:
                         commands.append(
                             upkeep.submit(command, "rm", f"*{chance.randrange(10)}.html", common[0])
                         )
-                    elif index == len(doors):
+                    elif index == len(adapters):
                         proxy.kill(), proxy.wait()
                         proxy = start_proxy()
                     else:
-                        assert workers[index].is_alive(), f"the {doors[index]} worker died"
+                        assert workers[index].is_alive(), f"the {adapters[index]} worker died"
                         workers[index].kill(), workers[index].join()
                         workers[index] = start(index)
             finally:
@@ -221,6 +221,6 @@ def run() -> None:
         }
         row = [*(f"{count:,}" for count in figures.values()), f"{megabytes_in(Path(folder)):.1f}"]
         print_table(f"Soak, under a cap of {CAP}", [*figures, "MB at the end"], [row])
-        print_table("Right replies by door", doors, [[f"{each[0]:,}" for each in tallies]])
-        assert all(each[0] for each in tallies), "a door gave no reply"
+        print_table("Right replies by adapter", adapters, [[f"{each[0]:,}" for each in tallies]])
+        assert all(each[0] for each in tallies), "an adapter gave no reply"
         assert right >= REPLIES and not wrong and not failed and is_whole

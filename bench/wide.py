@@ -1,4 +1,4 @@
-"""Each door beside its peer, on replies that are unlike a manual's pages."""
+"""Each adapter beside its peer, on replies that are unlike a manual's pages."""
 
 import subprocess
 import sys
@@ -129,7 +129,7 @@ def run() -> None:
     columns = [rows_of(workload) for workload in WORKLOADS]
     print_table(
         "Other replies: CPU microseconds for each, and how many times that the peer takes",
-        ["Door", "Peer", *(workload.name for workload in WORKLOADS)],
+        ["Adapter", "Peer", *(workload.name for workload in WORKLOADS)],
         [
             [*rows[0][:2], *(f"{ours:,.0f} ({theirs / ours:.2f}×)" for *_, ours, theirs in rows)]
             for rows in zip(*columns, strict=True)

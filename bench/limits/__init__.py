@@ -16,7 +16,7 @@ from .caps import Outcome, capped
 
 
 @dataclass
-class Doors:
+class Adapters:
     """Each method makes a job, which takes its cap in megabytes."""
 
     base: str
@@ -56,10 +56,10 @@ class Doors:
         ]
         return self.command("proxy", *flags, visit=lambda proxy: visit(proxy, self.base + path, *arguments))
 
-    def python(self, door: str, path: str) -> "Job":
+    def python(self, adapter: str, path: str) -> "Job":
         script = str(Path(__file__).with_name("client.py"))
         return partial(
-            capped, [sys.executable, "-P", script, door, f"{self.scratch}/cache", self.base + path]
+            capped, [sys.executable, "-P", script, adapter, f"{self.scratch}/cache", self.base + path]
         )
 
     def archive(self, name: str, *then: str) -> "Job":
@@ -79,7 +79,7 @@ Job = Callable[[int], Outcome]
 Case = tuple[str, str, Job, str, str, int]
 
 
-def bodies(by: Doors) -> Iterator[Case]:
+def bodies(by: Adapters) -> Iterator[Case]:
     body, passes = "Body, 256 MiB", "not stored, as it is larger.*printed 1000 MB"
     yield body, "get: 260 MB", by.get("/noise/260"), r"\(absent\)\n.*printed 260 MB", "stored", 600
     yield body, "get: the same as JSON", by.get("/noise/260", "-o=json"), "printed 346 MB", "stored", 950
@@ -102,8 +102,8 @@ def bodies(by: Doors) -> Iterator[Case]:
     )
     yield body, "requests: 260 MB", by.python("requests", "/noise/260"), "260 MB, 1 stored", "stored", 650
     refused = "1000 MB, 0 stored.*too-large"
-    for door in ["requests", "httpx", "aiohttp", "curl_cffi"]:
-        yield body, f"{door}: 1 GB", by.python(door, "/noise/1000"), refused, "passes", 100
+    for adapter in ["requests", "httpx", "aiohttp", "curl_cffi"]:
+        yield body, f"{adapter}: 1 GB", by.python(adapter, "/noise/1000"), refused, "passes", 100
     yield body, "aiohttp: zstd of 1 GB", by.python("aiohttp", "/zstd/1000"), refused, "passes", 400
     upload = "Request body, 4 MiB"
     yield upload, "proxy: 4 MB", by.proxy(visits.twice, "/page/0", 4), "hit", "stored", 80
@@ -112,7 +112,7 @@ def bodies(by: Doors) -> Iterator[Case]:
     yield "`--max-size` 50 MB", "crawl: 200 MB", capped_crawl, "21 misses, 0 failures", "evicts", 200
 
 
-def heads(by: Doors) -> Iterator[Case]:
+def heads(by: Adapters) -> Iterator[Case]:
     head, many = "Head, 256 lines and 128 KiB", {f"X-{number}": "1" for number in range(10_000)}
     yield head, "get: 250 lines", by.get("/lines/250"), "miss", "stored", 50
     yield head, "get: 100,000 lines", by.get("/lines/100000"), "head is too large", "refused", 50
@@ -148,7 +148,7 @@ def heads(by: Doors) -> Iterator[Case]:
     yield clients, "proxy: 12,000", by.proxy(visits.crowd, "/", 12_000), "waited.*200", "wait", 250
 
 
-def pages(by: Doors) -> Iterator[Case]:
+def pages(by: Adapters) -> Iterator[Case]:
     html, fine, title = "HTML, 32 MiB", "1 miss, 0 failures", '"title":"Title"'
     yield html, "crawl: 31 MB of links", by.crawl("/links/1200000"), "left out 1199971", "followed", 400
     yield html, "second crawl: 100 MB of URLs", by.recrawl("/moved-base/50000"), fine, "parsed", 100
@@ -194,7 +194,7 @@ def pages(by: Doors) -> Iterator[Case]:
     yield "robots.txt, 500 KiB", "crawl: 55 MB of patterns", robots, "21 misses", "start is read", 200
 
 
-def imports(by: Doors) -> Iterator[Case]:
+def imports(by: Adapters) -> Iterator[Case]:
     body, over = "Imported body, 256 MiB", "Skipped 1: over --max-body-size"
     yield body, "WARC: 2 of 260 MB", by.archive("large.warc"), "Imported 2", "stored", 900
     yield body, "WARC: 2 GB", by.archive("huge.warc"), over, "skipped", 50
@@ -228,7 +228,7 @@ def imports(by: Doors) -> Iterator[Case]:
 def run() -> None:
     rows, broken = [], []
     with site.serve() as base, tempfile.TemporaryDirectory() as scratch:
-        by = Doors(base, Path(scratch))
+        by = Adapters(base, Path(scratch))
         for limit, given, job, expected, meaning, cap in [*bodies(by), *heads(by), *pages(by), *imports(by)]:
             if os.environ.get("LIMITS_ONLY", "") not in f"{limit} {given}":
                 continue

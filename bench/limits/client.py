@@ -1,4 +1,4 @@
-"""`client DOOR FOLDER URL`: streams a reply through a Python adapter, and says what the cache did."""
+"""`client ADAPTER FOLDER URL`: streams a reply through a Python adapter, and says what the cache did."""
 
 import asyncio
 import sys
@@ -14,20 +14,20 @@ async def by_aiohttp(cache: crawlcache.Cache, url: str) -> int:
         return sum([len(piece) async for piece in response.content.iter_any()])
 
 
-def download(door: str, cache: crawlcache.Cache, url: str) -> int:
-    if door == "aiohttp":
+def download(adapter: str, cache: crawlcache.Cache, url: str) -> int:
+    if adapter == "aiohttp":
         return asyncio.run(by_aiohttp(cache, url))
-    if door == "httpx":
+    if adapter == "httpx":
         with crawlcache.httpx.CachedClient(cache).stream("GET", url) as response:
             return sum(map(len, response.iter_raw()))
-    if door == "curl_cffi":
+    if adapter == "curl_cffi":
         return sum(map(len, crawlcache.curl_cffi.CachedSession(cache).get(url, stream=True).iter_content()))
     return sum(map(len, crawlcache.requests.CachedSession(cache).get(url, stream=True).iter_content(1 << 20)))
 
 
 if __name__ == "__main__":
-    door, folder, url = sys.argv[1:]
+    adapter, folder, url = sys.argv[1:]
     with crawlcache.Cache(folder) as cache:
-        size = download(door, cache, url)
+        size = download(adapter, cache, url)
         stats = cache.stats()
         print(f"{size // 1_000_000} MB, {stats['entries']} stored;", stats["counters"])

@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._native import Entry, Reply, __version__, dom_skeleton_hash
+from .adapter import CacheInfo, control
 from .cache import Cache, CacheLike, Explanation, Stats
 from .context_proxies import follow_contexts
-from .door import CacheInfo, control
 from .errors import (
     Error,
     InputError,

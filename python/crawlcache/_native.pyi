@@ -4,9 +4,9 @@ from typing import Any, TypeAlias, final
 from typing_extensions import Self
 
 __all__ = [
+    "Adapter",
     "BrowserRequest",
     "Cache",
-    "Door",
     "Entries",
     "Entry",
     "Extractor",
@@ -167,7 +167,7 @@ class SelectorSets:
     def keyed_domains(self) -> list[str]: ...
 
 @final
-class Door:
+class Adapter:
     def __new__(cls, cache: Cache, defaults: _Headers) -> Self: ...
     def poll(self, request: _Request, waited: Wait | None = None) -> Hit | Fetch | Wait: ...
 
@@ -217,6 +217,7 @@ class Fetch:
         version: str,
         headers: _Headers,
         sent: _Headers | None = None,
+        is_same_url: bool = True,
     ) -> Hit | None: ...
     def report(self, status: int, headers: _Headers, body: bytes) -> None: ...
     def catch_up(self) -> tuple[str, str, list[tuple[str, str]], bytes] | float | None: ...
@@ -285,7 +286,7 @@ class BrowserRequest:
 
 @final
 class Pages:
-    def __new__(cls, door: Door) -> Self: ...
+    def __new__(cls, adapter: Adapter) -> Self: ...
     def look_up(
         self, request: _Request, options: str, state: _BrowserState | None = None, waited: float | None = None
     ) -> Snapshot | Render | float: ...

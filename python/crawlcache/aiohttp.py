@@ -15,8 +15,8 @@ from yarl import URL
 
 from . import errors
 from ._native import Fetch, Hit
+from .adapter import Adapter, amend, open_for_client, set_cache_info
 from .catch_up import Earlier, Reply, catch_up_async
-from .door import Door, amend, mark, open_for_client
 from .threads import in_thread
 
 if TYPE_CHECKING:
@@ -36,13 +36,13 @@ def middleware(cache: CacheLike = None, **options: Any) -> aiohttp.ClientMiddlew
     """List it last, so that it sees the credentials that other middlewares add. It takes the options
     of `Cache`."""
     opened, own = open_for_client(cache, options)
-    doors: WeakKeyDictionary[Any, Door] = WeakKeyDictionary()
+    adapters: WeakKeyDictionary[Any, Adapter] = WeakKeyDictionary()
 
     async def through_cache(
         request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         jar = request.session.cookie_jar
-        door = doors.get(jar) or doors.setdefault(jar, Door(opened, OfflineMiss, options=own))
+        adapter = adapters.get(jar) or adapters.setdefault(jar, Adapter(opened, OfflineMiss, options=own))
         body = await _read_ahead(request.body) if request.body else b""
         control: Any = None
         if handler.__name__ != "_connect_and_send_request":
@@ -52,7 +52,7 @@ def middleware(cache: CacheLike = None, **options: Any) -> aiohttp.ClientMiddlew
         if request.proxy:
             control = {**(control or {}), "proxy": _proxy_of(request)}
         described = (request.method, str(request.url), request.headers.items(), body, control)
-        step = await door.lookup_async(described, asyncio.sleep, in_thread)
+        step = await adapter.lookup_async(described, asyncio.sleep, in_thread)
         if isinstance(step, Hit):
             return _replay(step, request)
         try:
@@ -126,7 +126,7 @@ async def _fetch(
         return _replay(hit, request)
     if owed := fetch.owed_cookies:
         response._raw_cookie_headers = (*owed, *(response._raw_cookie_headers or ()))
-    mark(response, fetch)
+    set_cache_info(response, fetch)
     if fetch.wants_body:
         _record(response.content, fetch)
         if "Location" in response.headers and fetch.wants_body and 300 <= response.status < 400:
@@ -225,5 +225,5 @@ def _replay(hit: Hit, request: aiohttp.ClientRequest) -> aiohttp.ClientResponse:
     response.content = content = aiohttp.StreamReader(_NO_CONNECTION, len(body) + 1, loop=request.loop)
     content.feed_data(body)
     content.feed_eof()
-    mark(response, hit)
+    set_cache_info(response, hit)
     return response  # type: ignore[no-any-return]

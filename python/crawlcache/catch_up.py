@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from .door import certificate_header
+from .adapter import certificate_header
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote_from_bytes
 
 from ._native import Fetch, Hit
+from .adapter import Adapter, amend, certificate_header, set_cache_info
 from .cache import take_options
 from .catch_up import Earlier, Reply, catch_up, catch_up_async
-from .door import OTHER_URL, Door, amend, certificate_header, mark
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator
@@ -76,10 +76,11 @@ class Watch:
         if tracing := self.trace(event, details):
             await tracing
 
-    def headers(self, sent: Any) -> list[Any]:
+    def seen(self, sent: Any) -> tuple[list[Any], bool]:
+        """The headers that went out, and whether they went to the URL that was looked up."""
         wire: Any = self._on_wire
         is_same_url = sent.url == self._url and (not wire or wire.url.target.endswith(self._url.raw_path))
-        return [*(wire.headers if wire else sent.headers.raw), *([] if is_same_url else [OTHER_URL])]
+        return list(wire.headers if wire else sent.headers.raw), is_same_url
 
 
 def _proxy_of(transport: Any, depth: int = 4) -> tuple[str, list[Any]] | None:
@@ -102,8 +103,10 @@ class Transport:
     # Our class that records a body, and the library's names for its stream and its own transport.
     _kinds: ClassVar[tuple[Any, str, str]]
 
-    def __init__(self, cache: CacheLike | Door = None, transport: Any = None, **options: Any) -> None:
-        self._door = cache if isinstance(cache, Door) else Door(cache, self._offline_miss, options=options)
+    def __init__(self, cache: CacheLike | Adapter = None, transport: Any = None, **options: Any) -> None:
+        self._adapter = (
+            cache if isinstance(cache, Adapter) else Adapter(cache, self._offline_miss, options=options)
+        )
         recording, stream, stock = self._kinds
         self._recording = _joined(recording, getattr(self._library, stream))
         self._transport = transport or getattr(self._library, stock)()
@@ -151,14 +154,19 @@ class Transport:
             sent.stream, sent._content = self._library.ByteStream(body), body
         return sent
 
-    def _answered(self, fetch: Fetch, sent: list[Any], response: Any) -> Hit | None:
+    def _answered(self, fetch: Fetch, sent: list[Any], is_same_url: bool, response: Any) -> Hit | None:
         reason, headers = response.extensions.get("reason_phrase"), response.headers.raw
         hit = fetch.answered(
-            response.status_code, reason, response.http_version, headers, sent + self._certificate
+            response.status_code,
+            reason,
+            response.http_version,
+            headers,
+            sent + self._certificate,
+            is_same_url,
         )
         for line in fetch.owed_cookies:
             response.headers._list.append((b"Set-Cookie", b"set-cookie", line.encode("latin-1")))
-        mark(response, fetch)
+        set_cache_info(response, fetch)
         if hasattr(response, "_content"):
             fetch.finish(response.content, len(response.content))
         elif fetch.wants_body:
@@ -176,7 +184,7 @@ class Transport:
         kind = self._library.Response if hit.header("content-encoding") else self._decoded_response
         response = kind(hit.status, stream=self._library.ByteStream(hit.body), extensions=extensions)
         response.headers._list = [(name, name.lower(), value) for name, value in hit.headers]
-        mark(response, hit)
+        set_cache_info(response, hit)
         return response
 
 
@@ -189,7 +197,7 @@ class SyncTransport(Transport):
     def handle_request(self, request: Any) -> Any:
         if self._has_small_form(request):
             request.read()
-        step = self._door.lookup(self._describe(request))
+        step = self._adapter.lookup(self._describe(request))
         if isinstance(step, Hit):
             return self._replay(step)
 
@@ -206,7 +214,7 @@ class SyncTransport(Transport):
             response = self._transport.handle_request(sent)
         except BaseException as error:
             return self._stale(step, error)
-        if (hit := self._answered(step, watch.headers(sent), response)) is None:
+        if (hit := self._answered(step, *watch.seen(sent), response)) is None:
             return response
         if response.status_code == 304:
             response.read()
@@ -215,7 +223,7 @@ class SyncTransport(Transport):
 
     def close(self) -> None:
         self._transport.close()
-        self._door.cache.flush()
+        self._adapter.cache.flush()
 
 
 class AsyncTransport(Transport):
@@ -224,7 +232,7 @@ class AsyncTransport(Transport):
     async def handle_async_request(self, request: Any) -> Any:
         if self._has_small_form(request):
             await request.aread()
-        step = await self._door.lookup_async(self._describe(request), _sleep, _in_thread)
+        step = await self._adapter.lookup_async(self._describe(request), _sleep, _in_thread)
         if isinstance(step, Hit):
             return self._replay(step)
 
@@ -241,7 +249,7 @@ class AsyncTransport(Transport):
             response = await self._transport.handle_async_request(sent)
         except BaseException as error:
             return self._stale(step, error)
-        if (hit := self._answered(step, watch.headers(sent), response)) is None:
+        if (hit := self._answered(step, *watch.seen(sent), response)) is None:
             return response
         if response.status_code == 304:
             await response.aread()
@@ -250,7 +258,7 @@ class AsyncTransport(Transport):
 
     async def aclose(self) -> None:
         await self._transport.aclose()
-        await _in_thread(self._door.cache.flush)
+        await _in_thread(self._adapter.cache.flush)
 
 
 async def _sleep(seconds: float) -> None:
@@ -274,12 +282,12 @@ class Client:
     _cookies: Any
 
     def __init__(self, cache: CacheLike = None, **options: Any) -> None:
-        door = Door(cache, self._cache_transport._offline_miss, options=take_options(options))
+        adapter = Adapter(cache, self._cache_transport._offline_miss, options=take_options(options))
         super().__init__(**options)
-        self.cache: Cache = door.cache
+        self.cache: Cache = adapter.cache
 
         def behind_cache(inner: Any) -> Transport:
-            transport = self._cache_transport(door, inner)
+            transport = self._cache_transport(adapter, inner)
             transport._certificate = [certificate_header(options["cert"])] if options.get("cert") else []
             return transport
 

@@ -322,7 +322,7 @@ class ScrapyAddon(Client):
         run(start())
 
     def request(self, method, url, headers=None, body=None, follow=True, meta=None):
-        meta = {"dont_redirect": not follow, "crawlcache": crawlcache.door._CONTROL.get(), **(meta or {})}
+        meta = {"dont_redirect": not follow, "crawlcache": crawlcache.adapter._CONTROL.get(), **(meta or {})}
         headers = dict(headers or {})
         cookies = (
             dict(pair.split("=") for pair in headers.pop("Cookie").split("; "))

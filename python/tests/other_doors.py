@@ -21,7 +21,7 @@ from playwright.async_api import async_playwright
 from proxies import Proxy
 
 import crawlcache
-from crawlcache.door import CacheInfo
+from crawlcache.adapter import CacheInfo
 
 REQWEST_CLIENT = Path(__file__).parents[2] / "target/debug/examples/reqwest_client"
 DECODERS = {"gzip": gzip.decompress, "deflate": zlib.decompress, "br": brotli.decompress}
@@ -41,7 +41,7 @@ def chosen(cache):
 def control():
     return {
         name: duration(value) if name == "ttl" else value
-        for name, value in (crawlcache.door._CONTROL.get() or {}).items()
+        for name, value in (crawlcache.adapter._CONTROL.get() or {}).items()
     }
 
 

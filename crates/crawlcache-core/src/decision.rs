@@ -1,7 +1,5 @@
 //! The words in which decisions are given.
 
-use crate::standard::Standard;
-
 crate::named_enum! {
     /// When the origin is asked.
     #[derive(Default)]
@@ -17,14 +15,6 @@ crate::named_enum! {
         Rfc9111 = "rfc9111",
         /// Follow RFC 9111, as a shared cache.
         Rfc9111Shared = "rfc9111-shared",
-    }
-}
-
-impl Mode {
-    /// The standard's rules, if this mode follows them.
-    pub fn standard(self) -> Option<Standard> {
-        matches!(self, Self::Rfc9111 | Self::Rfc9111Shared)
-            .then_some(Standard { is_shared: self == Self::Rfc9111Shared })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Header lines as they were sent.
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -114,4 +116,16 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
 /// Whether `name` is one of `names`, whatever its case.
 pub(crate) fn is_among(name: &[u8], names: &[impl AsRef<[u8]>]) -> bool {
     names.iter().any(|each| name.eq_ignore_ascii_case(each.as_ref()))
+}
+
+/// A date header. Its letters count in any case (RFC 9111 §4.2).
+pub(crate) fn date(headers: &Headers, name: &str) -> Option<SystemTime> {
+    let mut follows_letter = false;
+    let in_title_case =
+        |letter: char| match std::mem::replace(&mut follows_letter, letter.is_ascii_alphabetic()) {
+            true => letter.to_ascii_lowercase(),
+            false => letter.to_ascii_uppercase(),
+        };
+    let text: String = headers.text(name)?.chars().map(in_title_case).collect();
+    httpdate::parse_http_date(&text.replace("Gmt", "GMT")).ok()
 }

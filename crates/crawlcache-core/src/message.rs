@@ -1,4 +1,4 @@
-//! Requests and replies as every door hands them over.
+//! Requests and replies as every adapter hands them over.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::standard::date;
+use crate::headers::date;
 use crate::{Headers, Invalid, Jar, MediaType, Notes, Ttl, UpstreamProxy};
 
 /// Parses an absolute HTTP or HTTPS URL.
@@ -108,11 +108,11 @@ pub struct Control {
     pub subpartition: Option<String>,
     /// The proxy that the request leaves through.
     pub proxy: Option<UpstreamProxy>,
-    /// The door can revalidate after it has answered, which `stale-while-revalidate` needs.
+    /// The adapter can revalidate after it has answered, which `stale-while-revalidate` needs.
     pub revalidates_later: bool,
     /// Whose cookies the request carries.
     pub jar: Jar,
-    /// Names code that runs after the cache and may change the request, such as an inner transport. A door
+    /// Names code that runs after the cache and may change the request, such as an inner transport. An adapter
     /// that sets this reports what was really sent. Spaces divide its layers.
     pub sender: Option<String>,
     /// The adapter carries out catch-ups. Without that, a hit that would call for one is a miss.
@@ -160,7 +160,7 @@ impl Head {
         Self { status, reason: None, version: "HTTP/1.1".into(), headers }
     }
 
-    /// The reason phrase, or the usual one if the door that stored it did not know it.
+    /// The reason phrase, or the usual one if the adapter that stored it did not know it.
     pub fn reason_phrase(&self) -> &[u8] {
         let usual = || http::StatusCode::from_u16(self.status).ok()?.canonical_reason();
         self.reason.as_deref().unwrap_or_else(|| usual().unwrap_or_default().as_bytes())
@@ -251,7 +251,7 @@ pub struct Reply {
     pub body: Body,
     /// How long the origin took, which is what each hit saves.
     pub elapsed: Duration,
-    /// What the door wants kept with the entry.
+    /// What the adapter wants kept with the entry.
     pub notes: Notes,
 }
 

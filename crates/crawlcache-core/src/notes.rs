@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 /// The note in which a crawler keeps the links of a page.
 pub const LINKS_NOTE: &str = "links";
 
-/// Named values that a door keeps with an entry, such as the links found in its body.
+/// Named values that an adapter keeps with an entry, such as the links found in its body.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notes(Vec<(String, Bytes)>);
 

@@ -86,15 +86,8 @@ pub struct Record {
     pub stored_at: SystemTime,
     /// When the origin last sent or confirmed it.
     pub checked_at: SystemTime,
-    /// What doors keep with it.
+    /// What adapters keep with it.
     pub notes: Notes,
-}
-
-impl Ttl {
-    /// Whether what was stored or confirmed at `since` is still fresh. Every layer's expiry is this.
-    pub fn lasts(self, since: SystemTime, now: SystemTime) -> bool {
-        self.covers(now.duration_since(since).unwrap_or_default())
-    }
 }
 
 impl Record {

@@ -1,60 +1,9 @@
 //! How long entries stay fresh, by default and by rule.
 
-use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
 use crate::pattern::Glob;
-use crate::{Head, Invalid, UrlPattern, units};
-
-/// How long a stored reply is served without asking the origin.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ttl {
-    /// For this long after the origin last sent or confirmed it.
-    For(Duration),
-    /// It never expires.
-    Forever,
-}
-
-impl Ttl {
-    /// Zero means for ever, as it does in SiteOne Crawler and Scrapy.
-    pub fn from_setting(duration: Duration) -> Self {
-        if duration.is_zero() { Self::Forever } else { Self::For(duration) }
-    }
-
-    /// Parses the TTL of one request, for which zero means that no copy is young enough.
-    pub fn of_request(text: &str) -> Result<Self, Invalid> {
-        units::parse_duration(text).map(Self::For).or_else(|_| text.parse())
-    }
-
-    /// Whether something of this age is still fresh.
-    pub fn covers(self, age: Duration) -> bool {
-        match self {
-            Self::For(ttl) => age < ttl,
-            Self::Forever => true,
-        }
-    }
-}
-
-impl FromStr for Ttl {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "" | "off" | "forever" => Ok(Self::Forever),
-            _ => units::parse_duration(text).map(Self::from_setting),
-        }
-    }
-}
-
-impl fmt::Display for Ttl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::For(duration) => formatter.write_str(&units::show_duration(*duration)),
-            Self::Forever => formatter.write_str("forever"),
-        }
-    }
-}
+use crate::{Head, Invalid, Ttl, UrlPattern};
 
 /// The statuses that are stored by default.
 pub(crate) const STORED_STATUSES: [u16; 10] = [200, 203, 204, 301, 302, 303, 307, 308, 404, 410];

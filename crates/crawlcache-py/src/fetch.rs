@@ -161,7 +161,7 @@ impl Fetch {
         self.download.try_lock().is_ok_and(|download| download.is_some())
     }
 
-    #[pyo3(signature = (status, reason, version, headers, sent=None))]
+    #[pyo3(signature = (status, reason, version, headers, sent=None, is_same_url=true))]
     fn answered(
         &self,
         status: u16,
@@ -169,6 +169,7 @@ impl Fetch {
         version: String,
         headers: &Bound<'_, PyAny>,
         sent: Option<&Bound<'_, PyAny>>,
+        is_same_url: bool,
     ) -> PyResult<Option<Hit>> {
         let phrase = if reason.is_none() { None } else { Some(octets(reason)?.into_owned().into()) };
         let head = Head { status, reason: phrase, version, headers: convert::headers(headers)? };
@@ -177,7 +178,11 @@ impl Fetch {
         let hit = self.advance(reason.py(), |download| {
             let Some(mut fetch) = download.into_fetch() else { return (None, None) };
             after_panic = fetch.bare_confirmation(&head);
-            sent.into_iter().for_each(|sent| fetch.sent(sent));
+            match sent {
+                _ if !is_same_url => fetch.sent_elsewhere(),
+                Some(sent) => fetch.sent(sent),
+                None => {}
+            }
             let hit = fetch.answered(&head);
             if hit.is_some() {
                 self.flush_in_worker();

@@ -1,11 +1,11 @@
 //! `crawlcache._native`: converts arguments and errors, and nothing else. `python/crawlcache` is its
 //! only user, and `_native.pyi` describes it.
 
+mod adapter;
 mod cache;
 mod changes;
 mod convert;
 mod cookies;
-mod door;
 mod entry;
 mod errors;
 mod extractor;
@@ -46,8 +46,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(selector_sets::dom_skeleton_hash, module)?)?;
     module.add_function(wrap_pyfunction!(selector_sets::read_columns, module)?)?;
     module.add_class::<cache::Cache>()?;
-    module.add_class::<door::Door>()?;
-    module.add_class::<door::Wait>()?;
+    module.add_class::<adapter::Adapter>()?;
+    module.add_class::<adapter::Wait>()?;
     module.add_class::<entry::Entries>()?;
     module.add_class::<entry::Entry>()?;
     module.add_class::<extractor::Extractor>()?;

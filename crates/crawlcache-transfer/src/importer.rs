@@ -172,7 +172,7 @@ impl<'a> Importer<'a> {
             reply.body = Body::Decoded { bytes, wire_size: reply.wire_size() };
         }
         let Scope::Spider(name) = &capture.scope else { return self.play(&capture, None) };
-        // The add-on and other doors look among the shared entries, and the storage among the spider's.
+        // The add-on and other adapters look among the shared entries, and the storage among the spider's.
         let shared = self.play(&capture, None)?;
         let own = self.play(&capture, Some(name))?;
         Ok(own.map(|is_new| is_new || matches!(shared, Ok(true))))

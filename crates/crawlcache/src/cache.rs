@@ -5,7 +5,7 @@ use std::sync::Arc;
 use url::Url;
 
 use crate::engine::Engine;
-use crate::shared::SharedStore;
+use crate::engine::shared::SharedStore;
 use crate::store::Store;
 use crate::{Counts, Error, Location, Settings};
 

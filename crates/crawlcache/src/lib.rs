@@ -32,7 +32,6 @@ mod engine;
 mod entries;
 mod error;
 mod filter;
-mod flights;
 mod fork;
 mod http;
 mod inspect;
@@ -40,10 +39,8 @@ mod location;
 mod monitor;
 pub mod pages;
 mod settings;
-mod shared;
 mod sigterm;
 pub mod store;
-mod writer;
 
 pub use cache::Cache;
 pub use counters::Counts;

@@ -16,8 +16,8 @@ from curl_cffi.requests import AsyncSession, Cookies, Headers, exceptions
 from curl_cffi.requests.utils import set_curl_options
 
 from .._native import curl_proxy
+from ..adapter import amend, certificate_header, set_cache_info
 from ..catch_up import Earlier
-from ..door import amend, certificate_header, mark
 from .cookies import ChainCookies
 from .responses import VERSIONS, record, replay, stream_from_memory
 
@@ -139,7 +139,7 @@ class Chain:
         if hit is not None:
             return self.replay(hit)
         self._cookies.receive(self._request.url, fetch.owed_cookies, Cookies())
-        mark(response, fetch)
+        set_cache_info(response, fetch)
         response.request = self._request
         is_decoded = self._arguments["accept_encoding"] is not None and "content-encoding" in response.headers
         record(response, fetch, is_decoded)

@@ -9,7 +9,7 @@ from curl_cffi import CurlHttpVersion
 from curl_cffi.requests import Headers
 from curl_cffi.requests.streams import _AsyncStreamBody, _StreamBody
 
-from ..door import mark
+from ..adapter import set_cache_info
 
 if TYPE_CHECKING:
     from .._native import Fetch, Hit
@@ -26,7 +26,7 @@ def replay(hit: Hit, request: Any, response_class: Any) -> Any:
     response.headers = Headers(hit.headers)
     if 300 <= hit.status < 400 and (location := hit.header("location")):
         response.redirect_url = urljoin(request.url, location.decode(errors="replace"))
-    mark(response, hit)
+    set_cache_info(response, hit)
     return response
 
 

@@ -8,9 +8,9 @@ from curl_cffi.requests import exceptions
 
 from .. import errors
 from .._native import Fetch, Hit
+from ..adapter import Adapter, control, take_control
 from ..cache import take_options
 from ..catch_up import Earlier, Reply, catch_up, catch_up_async
-from ..door import Door, control, take_control
 from ..threads import in_thread
 from .chain import Chain
 
@@ -24,8 +24,8 @@ class OfflineMiss(errors.OfflineMiss, exceptions.ConnectionError):
 
 class _Cached:
     def __init__(self, cache: CacheLike = None, **options: Any) -> None:
-        self._door = Door(cache, OfflineMiss, options=take_options(options))
-        self.cache: Cache = self._door.cache
+        self._adapter = Adapter(cache, OfflineMiss, options=take_options(options))
+        self.cache: Cache = self._adapter.cache
         super().__init__(**options)
 
 
@@ -39,7 +39,7 @@ class CachedSession(_Cached, requests.Session[requests.Response]):
     def _request_once(self, **arguments: Any) -> Any:  # type: ignore[override]
         chain = Chain(self, arguments)
         while True:
-            step = self._door.lookup(chain.describe())
+            step = self._adapter.lookup(chain.describe())
             response = chain.replay(step) if isinstance(step, Hit) else self._fetch(chain, step)
             if not chain.follow(response):
                 return response
@@ -78,7 +78,7 @@ class AsyncCachedSession(_Cached, requests.AsyncSession[requests.Response]):
         self.acurl  # noqa: B018 (it is made on first use, and each hop's copy of the session must share it)
         chain = Chain(self, arguments)
         while True:
-            step = await self._door.lookup_async(chain.describe(), asyncio.sleep, in_thread)
+            step = await self._adapter.lookup_async(chain.describe(), asyncio.sleep, in_thread)
             response = chain.replay(step) if isinstance(step, Hit) else await self._fetch(chain, step)
             if not chain.follow(response):
                 return response

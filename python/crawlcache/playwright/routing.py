@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from playwright.sync_api import Error as PlaywrightError
 
 from .. import _native
+from ..adapter import amend, take_control
 from ..cache import CacheLike, as_cache, take_options
 from ..catch_up import Earlier, Reply, catch_up_async
 from ..context_proxies import PROXIES
-from ..door import amend, take_control
 from ..errors import OfflineMiss, SettingError
 from .calls import Pace, blocking, done, is_async, run
 from .contexts import CREDENTIALS_HEADER, credentials_in, proxy_control, proxy_of, settings_of
@@ -65,7 +65,7 @@ class Router:
 
     def __init__(self, context: Any, cache: CacheLike, control: dict[str, Any]) -> None:
         self.context, self.cache = context, as_cache(cache)
-        self.pages = _native.Pages(_native.Door(self.cache._native, {}))
+        self.pages = _native.Pages(_native.Adapter(self.cache._native, {}))
         self.pace = Pace(is_async(context), self.cache._native.is_remote, context)
         self.settings = settings_of(context)
         self.control = control | proxy_control(proxy_of(PROXIES.get(context), context.browser))

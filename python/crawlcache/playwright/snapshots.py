@@ -14,8 +14,8 @@ from uuid import uuid4
 from playwright.sync_api import Error as PlaywrightError
 
 from .. import _native
+from ..adapter import take_control
 from ..cache import CacheLike, as_cache, take_options
-from ..door import take_control
 from ..errors import OfflineMiss, SettingError
 from .calls import Pace, blocking, done
 from .contexts import credentials_in, has_own_scripts, proxy_control, proxy_of, without_passwords
@@ -72,7 +72,7 @@ class _Api:
         named = _name([key, screenshot, without_passwords(options)])
         proxy = proxy_of(options.get("proxy"), browser)
         request = ("GET", url, headers, b"", control | proxy_control(proxy))
-        pages = _native.Pages(_native.Door(cache._native, {}))
+        pages = _native.Pages(_native.Adapter(cache._native, {}))
         found = await _look_up(pages, pace, request, named, ([], _saved_state(options), False))
         if isinstance(found, _native.Snapshot):
             return found

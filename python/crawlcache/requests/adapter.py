@@ -9,8 +9,8 @@ from requests.utils import select_proxy
 
 from .. import errors
 from .._native import Fetch, Hit
+from ..adapter import Adapter, amend, certificate_header, set_cache_info
 from ..catch_up import Earlier, Reply, catch_up
-from ..door import OTHER_URL, Door, amend, certificate_header, mark
 from .recording import record
 from .replay import replay
 
@@ -33,17 +33,19 @@ def _header_lines(response: requests.Response) -> Any:
 class CacheAdapter(BaseAdapter):
     """Puts the cache in front of another adapter. Mount one object for both schemes."""
 
-    _door: Door
+    _engine: Adapter
     adapter: BaseAdapter
 
     def __init__(self, cache: CacheLike = None, adapter: BaseAdapter | None = None, **options: Any) -> None:
         """`options` are those of `Cache`."""
-        vars(self).update(_door=Door(cache, OfflineMiss, options=options), adapter=adapter or HTTPAdapter())
+        vars(self).update(
+            _engine=Adapter(cache, OfflineMiss, options=options), adapter=adapter or HTTPAdapter()
+        )
 
     @classmethod
-    def behind(cls, door: Door, adapter: BaseAdapter) -> CacheAdapter:
+    def behind(cls, engine: Adapter, adapter: BaseAdapter) -> CacheAdapter:
         self = cls.__new__(cls)
-        vars(self).update(_door=door, adapter=adapter)
+        vars(self).update(_engine=engine, adapter=adapter)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -75,7 +77,7 @@ class CacheAdapter(BaseAdapter):
             and (proxy := select_proxy(request.url or "", proxies))
         ):
             control = {**(control or {}), "proxy": proxy}
-        step = self._door.lookup(
+        step = self._engine.lookup(
             (request.method or "", request.url or "", headers + certificate, body, control)
         )
         if isinstance(step, Hit):
@@ -93,7 +95,7 @@ class CacheAdapter(BaseAdapter):
 
     def close(self) -> None:
         self.adapter.close()
-        self._door.cache.flush()
+        self._engine.cache.flush()
 
     def _fetch(
         self,
@@ -128,7 +130,8 @@ class CacheAdapter(BaseAdapter):
             response.reason,
             version,
             _header_lines(response).items(),
-            [*sent.headers.items(), *certificate, *([] if sent.url == url else [OTHER_URL])],
+            [*sent.headers.items(), *certificate],
+            sent.url == url,
         )
         if hit is not None:
             if response.status_code == 304:
@@ -141,7 +144,7 @@ class CacheAdapter(BaseAdapter):
         for line in fetch.owed_cookies:
             # This adds a line, where the session's jar will find it.
             _header_lines(response)["Set-Cookie"] = line
-        mark(response, fetch)
+        set_cache_info(response, fetch)
         if fetch.wants_body:
             record(response, fetch, kwargs.get("stream", False))
         return response

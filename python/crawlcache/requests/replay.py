@@ -13,7 +13,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import get_encoding_from_headers
 from urllib3 import HTTPResponse
 
-from ..door import CacheInfo, mark
+from ..adapter import CacheInfo, set_cache_info
 
 if TYPE_CHECKING:
     from .._native import Hit
@@ -113,5 +113,5 @@ def replay(hit: Hit, request: requests.PreparedRequest, adapter: Any) -> CachedR
         "request": request,
         "connection": adapter,
     }
-    mark(response, hit)
+    set_cache_info(response, hit)
     return response

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import requests
 
-from ..door import Door, control, take_control
+from ..adapter import Adapter, control, take_control
 from .adapter import CacheAdapter, OfflineMiss
 from .preparing import prepare
 
@@ -24,17 +24,17 @@ class CachedSession(requests.Session):
     It takes the options of `Cache`. Its request methods also take the options of `crawlcache.control`.
     """
 
-    __attrs__ = [*requests.Session.__attrs__, "_door"]  # noqa: RUF012
+    __attrs__ = [*requests.Session.__attrs__, "_engine"]  # noqa: RUF012
     _environment: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __init__(self, cache: CacheLike = None, **options: Any) -> None:
         super().__init__()
-        self._door = Door(cache, OfflineMiss, options=options)
+        self._engine = Adapter(cache, OfflineMiss, options=options)
         self._forget_environment()
 
     @property
     def cache(self) -> Cache:
-        return self._door.cache
+        return self._engine.cache
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -42,7 +42,7 @@ class CachedSession(requests.Session):
 
     def get_adapter(self, url: str) -> BaseAdapter:
         adapter = super().get_adapter(url)
-        return adapter if isinstance(adapter, CacheAdapter) else CacheAdapter.behind(self._door, adapter)
+        return adapter if isinstance(adapter, CacheAdapter) else CacheAdapter.behind(self._engine, adapter)
 
     def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
         return prepare(self, request) or super().prepare_request(request)
@@ -73,7 +73,7 @@ class CachedSession(requests.Session):
 
     def close(self) -> None:
         super().close()
-        self._door.cache.flush()
+        self._engine.cache.flush()
 
     def _forget_environment(self) -> None:
         self._environment = (), {}

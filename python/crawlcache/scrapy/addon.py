@@ -16,7 +16,7 @@ from twisted.internet import error as network_errors
 from .. import errors
 from .._native import Fetch, Hit
 from . import responses
-from .doors import Doors
+from .adapters import Adapters
 from .sending import CATCH_UP, Amended, catch_up
 from .settings import open_cache, options, scrapys_options
 from .waiting import in_thread, sleep
@@ -67,7 +67,7 @@ class CacheMiddleware:
         self.cache = open_cache(
             crawler.settings, None, scrapys_options(crawler.settings) | options(crawler.settings)
         )
-        self._doors = Doors(self.cache, crawler, OfflineMiss)
+        self._adapters = Adapters(self.cache, crawler, OfflineMiss)
         self._fetches: WeakKeyDictionary[Request, Amended] = WeakKeyDictionary()
         self._handler_caches_pages = _OUR_HANDLER in crawler.settings.getdict("DOWNLOAD_HANDLERS").values()
         crawler.signals.connect(self._close, signals.spider_closed)
@@ -86,7 +86,7 @@ class CacheMiddleware:
                 return response
             step = await self._look_up(request, {"retry": True})
             assert isinstance(step, Fetch), "a retry is never a hit"
-        self._doors.remember(request, step)
+        self._adapters.remember(request, step)
         try:
             if failure := await catch_up(self._crawler, step, request):
                 step.abandon()
@@ -127,9 +127,9 @@ class CacheMiddleware:
         return stale and self._replay(stale, request)
 
     async def _look_up(self, request: Request, control: dict[str, Any]) -> Hit | Fetch:
-        door, described = self._doors.open(request, control)
+        adapter, described = self._adapters.open(request, control)
         try:
-            return await door.lookup_async(described, sleep, in_thread)
+            return await adapter.lookup_async(described, sleep, in_thread)
         except OfflineMiss as miss:
             # Scrapy passes over an IgnoreRequest in silence.
             _LOGGER.warning("%s", miss)
@@ -139,7 +139,7 @@ class CacheMiddleware:
     def _replay(self, hit: Hit, request: Request) -> Response | None:
         if (response := responses.replay(hit, request)) is not None:
             response.flags.append("cached")
-            self._stats.inc_value(f"crawlcache/{self._doors.remember(request, hit)}")
+            self._stats.inc_value(f"crawlcache/{self._adapters.remember(request, hit)}")
         return response
 
     async def _close(self) -> None:

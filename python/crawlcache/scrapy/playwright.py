@@ -14,7 +14,7 @@ from ..playwright.calls import Pace
 from ..playwright.contexts import settings_of
 from ..playwright.routing import router_of
 from ..playwright.snapshots import find_in_context, watch
-from .doors import remember
+from .adapters import remember
 from .settings import open_cache, options
 
 if TYPE_CHECKING:

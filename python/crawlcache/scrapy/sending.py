@@ -8,8 +8,8 @@ from scrapy.http import Request
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import maybe_deferred_to_future
 
+from ..adapter import amend
 from ..catch_up import Earlier, Reply, catch_up_async
-from ..door import amend
 from .waiting import sleep
 
 if TYPE_CHECKING:

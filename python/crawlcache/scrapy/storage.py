@@ -13,7 +13,7 @@ from scrapy.utils.misc import load_object
 from .._native import Fetch, Hit
 from ..errors import Error, SettingError
 from . import responses
-from .doors import Doors
+from .adapters import Adapters
 from .sending import CATCH_UP, Amended, catch_up
 from .settings import open_cache, options
 
@@ -44,7 +44,7 @@ class CacheStorage:
         self.cache = self._open_cache()
 
     def open_spider(self, spider: scrapy.Spider) -> None:
-        self._doors = Doors(self.cache, spider.crawler)
+        self._adapters = Adapters(self.cache, spider.crawler)
         self._subpartition = f"spider {spider.name}" if self._scope == "spider" else None
         self._crawler = spider.crawler
         # A storage cannot wait for a download, so the catch-up comes after the last middleware.
@@ -98,9 +98,9 @@ class CacheStorage:
 
     def _poll(self, request: Request, control: dict[str, Any]) -> Hit | Fetch:
         control["_subpartition"] = self._subpartition
-        door, described = self._doors.open(request, control)
-        step = door.lookup(described)
-        self._doors.remember(request, step)
+        adapter, described = self._adapters.open(request, control)
+        step = adapter.lookup(described)
+        self._adapters.remember(request, step)
         return step
 
     def _begin(self, request: Request) -> Fetch:

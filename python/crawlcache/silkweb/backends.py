@@ -41,4 +41,4 @@ def open_backend(
 
 
 def pages_of(cache: Cache) -> _native.Pages:
-    return _native.Pages(_native.Door(cache._native, {}))
+    return _native.Pages(_native.Adapter(cache._native, {}))

@@ -7,8 +7,8 @@ use url::Url;
 use super::Keyer;
 use super::negotiation::rank_weights;
 use super::parts::Parts;
-use super::rules::matches_any;
 use crate::headers::is_among;
+use crate::key_rules::matches_any;
 use crate::standard::Standard;
 use crate::{Digest, Head, MediaType, Request, coding, secrets};
 

@@ -3,17 +3,15 @@
 mod headers;
 mod negotiation;
 mod parts;
-mod rules;
 
 use url::Url;
 
 pub use self::headers::is_public_header;
 pub use self::negotiation::browser_defaults;
 use self::parts::Parts;
-pub use self::rules::KeyRules;
-use self::rules::matches_any;
 use crate::body_digest::ParsedBody;
 use crate::digest::SlowHash;
+use crate::key_rules::{KeyRules, matches_any};
 use crate::normal_url::{normalise, settle_escapes};
 use crate::session::{self, Caller};
 use crate::standard::Standard;

@@ -9,11 +9,11 @@ use super::held::{is_stand_in, unquoted};
 use super::record::{Ticket, set_cookie};
 use super::state::{LiveCookie, Replayed, Session};
 use super::steps::{Class, Step, id, pattern};
-use super::table::{Jar, Sessions};
+use super::table::Sessions;
 use super::tokens;
 use super::visit::Exchange;
 use crate::headers::is_among;
-use crate::{Entry, Head, Key, Request, cookies};
+use crate::{Entry, Head, Jar, Key, Request, cookies};
 
 /// How long other requests of a session wait for one request of a catch-up.
 const PATIENCE: Duration = Duration::from_secs(30);

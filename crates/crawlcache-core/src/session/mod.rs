@@ -29,6 +29,6 @@ pub(crate) use names::is_vendors_cookie;
 pub use record::Ticket;
 pub use saved::Restored;
 pub(crate) use steps::{Context, Repeats, Timing};
-pub use table::{Jar, Sessions};
+pub use table::Sessions;
 pub(crate) use visit::is_asset;
 pub use visit::{Caller, Exchange, Visit};

@@ -11,12 +11,12 @@ use super::catch_up::TokenSource;
 use super::held::stand_in;
 use super::state::{LiveCookie, Replayed, Session};
 use super::steps::{Class, Context, Id, Repeats, Step, Timing, id, mix, pattern};
-use super::table::{Jar, Owner, Sessions, asks_of, bare_session, site_of};
+use super::table::{Owner, Sessions, asks_of, bare_session, site_of};
 use super::visit::{Effect, Exchange, SentCookie, is_asset, repeat_kind};
 use super::{likeness, tokens};
 use crate::body_digest::ParsedBody;
 use crate::rule::Statement;
-use crate::{Control, Digest, Entry, Head, Key, Media, Plan, cookies};
+use crate::{Control, Digest, Entry, Head, Jar, Key, Media, Plan, cookies};
 
 /// A request that takes longer, as a long poll does, no longer counts as company for others.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(10);

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{History, Replayed, Session};
 use super::steps::{Id, id, mix};
-use super::table::{Jar, Owner, Sessions, site_of};
+use super::table::{Owner, Sessions, site_of};
 use super::visit::Caller;
-use crate::{Address, Entry, Head, Headers, Key, KeyPart, Layer, Request, secrets};
+use crate::{Address, Entry, Head, Headers, Jar, Key, KeyPart, Layer, Request, secrets};
 
 /// A session is saved under each of this many of its cookies.
 const MOST_NAMES: usize = 4;

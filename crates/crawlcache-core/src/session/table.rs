@@ -1,7 +1,7 @@
 //! The sessions of one process, which are found by their cookies, as a site finds them.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -15,34 +15,10 @@ use super::state::Session;
 use super::steps::{Id, id, mix, pattern};
 use super::tokens;
 use super::visit::{Caller, SentCookie};
-use crate::{Digest, Keyer, Request, cookies};
+use crate::{Digest, Jar, Keyer, Request, cookies};
 
 /// What is forgotten counts by value, which costs misses and nothing else.
 const GENERATION_LENGTH: usize = 20_000;
-
-/// Who makes a request, as far as its adapter can tell.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Jar {
-    /// One of any number of clients, which only their cookies tell apart.
-    #[default]
-    Common,
-    /// A client that keeps no cookies, so those that it sends count by value.
-    None,
-    /// One client.
-    Own(u64),
-}
-
-impl Jar {
-    /// A jar unlike any other.
-    pub fn own() -> Self {
-        // A forked child repeats its parent's random numbers, but not its process id.
-        Self::Own(RandomState::new().hash_one(std::process::id()))
-    }
-
-    pub(super) fn number(self) -> u64 {
-        if let Self::Own(number) = self { number } else { 0 }
-    }
-}
 
 /// A map that forgets what has not been used lately.
 #[derive(Debug)]

@@ -9,10 +9,11 @@ use super::asks::Repeat;
 use super::evidence::Contrast;
 use super::names;
 use super::steps::{Class, Context, Id, Repeats, Step, Timing, id, mix, pattern};
-use super::table::Jar;
 use super::tokens::{self, Swap};
 use crate::rule::Statement;
-use crate::{Address, Digest, Entry, Head, Key, KeyPart, Keyer, Media, Policy, Request, cookies, secrets};
+use crate::{
+    Address, Digest, Entry, Head, Jar, Key, KeyPart, Keyer, Media, Policy, Request, cookies, secrets,
+};
 
 /// A cookie that a request carries.
 #[derive(Debug, Clone)]

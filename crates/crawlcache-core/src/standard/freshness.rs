@@ -4,21 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use super::directives::{self, Directives};
 use super::{CACHEABLE_BY_DEFAULT, Standard};
-use crate::{Head, Headers, Record, Request, Ttl};
+use crate::headers::date;
+use crate::{Head, Record, Request, Ttl};
 
 const LONGEST_HEURISTIC: Duration = Duration::from_hours(24);
-
-/// A date header. Its letters count in any case (§4.2).
-pub(crate) fn date(headers: &Headers, name: &str) -> Option<SystemTime> {
-    let mut follows_letter = false;
-    let in_title_case =
-        |letter: char| match std::mem::replace(&mut follows_letter, letter.is_ascii_alphabetic()) {
-            true => letter.to_ascii_lowercase(),
-            false => letter.to_ascii_uppercase(),
-        };
-    let text: String = headers.text(name)?.chars().map(in_title_case).collect();
-    httpdate::parse_http_date(&text.replace("Gmt", "GMT")).ok()
-}
 
 fn since(later: SystemTime, earlier: SystemTime) -> Duration {
     later.duration_since(earlier).unwrap_or_default()

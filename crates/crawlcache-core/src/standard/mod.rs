@@ -9,10 +9,9 @@ use std::time::{Duration, SystemTime};
 use url::Url;
 
 use self::directives::Directives;
-pub(crate) use self::freshness::date;
 pub use self::range::cut_to_range;
 use crate::headers::is_among;
-use crate::{Action, Digest, Head, Headers, Reason, Record, Refusal, Request};
+use crate::{Action, Digest, Head, Headers, Mode, Reason, Record, Refusal, Request};
 
 /// Statuses that may be stored without word from the origin (RFC 9110 §15.1).
 const CACHEABLE_BY_DEFAULT: [u16; 12] = [200, 203, 204, 206, 300, 301, 308, 404, 405, 410, 414, 501];
@@ -22,6 +21,14 @@ const CACHEABLE_BY_DEFAULT: [u16; 12] = [200, 203, 204, 206, 300, 301, 308, 404,
 pub struct Standard {
     /// Whether it serves more than one user.
     pub is_shared: bool,
+}
+
+impl Mode {
+    /// The standard's rules, if this mode follows them.
+    pub fn standard(self) -> Option<Standard> {
+        matches!(self, Self::Rfc9111 | Self::Rfc9111Shared)
+            .then_some(Standard { is_shared: self == Self::Rfc9111Shared })
+    }
 }
 
 impl Standard {

@@ -14,9 +14,9 @@ use pyo3::types::PyList;
 
 use self::render::Render;
 use self::snapshot::Snapshot;
+use crate::adapter::{Adapter, Wait};
 use crate::cache::Cache;
 use crate::convert::{octets, text_pairs};
-use crate::door::{Door, Wait};
 use crate::errors::wrong;
 use crate::request::Asked;
 
@@ -47,9 +47,9 @@ impl BrowserRequest {
     }
 }
 
-/// The page layer, for the client behind one door.
+/// The page layer, for the client behind one adapter.
 #[pyclass(frozen, module = "crawlcache._native")]
-struct Pages(Py<Door>);
+struct Pages(Py<Adapter>);
 
 impl Pages {
     fn cache(&self) -> &Cache {
@@ -86,8 +86,8 @@ fn layer_filter(layer: &str, host: Option<&str>) -> PyResult<Filter> {
 #[pymethods]
 impl Pages {
     #[new]
-    fn new(door: Py<Door>) -> Self {
-        Self(door)
+    fn new(adapter: Py<Adapter>) -> Self {
+        Self(adapter)
     }
 
     /// A snapshot, a render, or the seconds to wait for another caller's. `waited` is `None` not to wait.

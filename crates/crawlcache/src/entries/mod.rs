@@ -11,9 +11,9 @@ use crawlcache_core::{Entry, Headers, Key, Keyer, Record};
 use url::Url;
 
 pub use self::search::{Search, Stretch};
-use crate::flights::Flight;
+use crate::engine::flights::Flight;
+use crate::engine::writer::Job;
 use crate::store::{Change, Read, Store};
-use crate::writer::Job;
 use crate::{Cache, Error};
 
 const LEASE_POLL: Duration = Duration::from_millis(10);

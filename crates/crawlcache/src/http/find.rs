@@ -9,12 +9,12 @@ use crawlcache_core::standard::{self, Standard};
 use crawlcache_core::{Action, Decision, Plan, Reason, Record, Request, Role, range_address};
 use url::Url;
 
-use super::trail::Hop;
 use super::{Hit, Outcome};
 use crate::Location;
 use crate::engine::Engine;
+use crate::engine::recent_redirects::Hop;
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 
 /// Who makes a request, and what is to be done with it.
 pub(crate) struct Found {

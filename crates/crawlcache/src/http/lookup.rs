@@ -8,9 +8,9 @@ use crawlcache_core::{Action, Digest, Entry, Key, Plan, Reason, Request, Role};
 
 use super::{Fetch, Hit, Outcome};
 use crate::Cache;
-use crate::flights::{Flight, PATIENCE, Taken};
+use crate::engine::flights::{Flight, PATIENCE, Taken};
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 
 /// What the cache says to a request.
 #[derive(Debug)]
@@ -140,7 +140,7 @@ impl Cache {
     }
 
     /// Whether `hit` would also be the answer to `request` for the next `time`, unless the store
-    /// changes. A door may then keep it at hand, and report each use to [`Self::count_again`].
+    /// changes. An adapter may then keep it at hand, and report each use to [`Self::count_again`].
     pub fn would_repeat(&self, request: &Request, hit: &Hit, time: Duration) -> bool {
         let (engine, record) = (&self.engine, &hit.entry.record);
         let later = engine.settings.policy.decide(
@@ -172,7 +172,7 @@ impl Cache {
         Some(hit)
     }
 
-    /// Counts a hit that a door has repeated.
+    /// Counts a hit that an adapter has repeated.
     pub fn count_again(&self, hit: &Hit) {
         self.engine.count_served(&hit.entry.record, hit.outcome, hit.reason, Duration::ZERO);
     }

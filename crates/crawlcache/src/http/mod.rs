@@ -3,10 +3,10 @@
 mod fetch;
 mod find;
 mod lookup;
+mod redirects;
 mod screening;
 mod senders;
 mod sessions;
-mod trail;
 
 use std::time::Duration;
 
@@ -15,8 +15,7 @@ use crawlcache_core::{Entry, Reason};
 pub use fetch::{Fetch, Verdict};
 use find::Found;
 pub use lookup::{Lookup, OfflineMiss, Step, Wait};
-pub(crate) use senders::{Senders, names_sender};
-pub(crate) use trail::Trail;
+pub(crate) use senders::names_sender;
 
 crawlcache_core::named_enum! {
     /// Where a reply came from.

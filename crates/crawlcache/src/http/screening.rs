@@ -7,8 +7,8 @@ use crawlcache_core::soft_error::{LARGEST_NOTICE, Notices, Repetition, may_repla
 use crawlcache_core::{Address, Body, Digest, Entry, Head, Key, Layer, Refusal, Reply, Request};
 
 use crate::engine::Engine;
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 use crate::{fork, lock};
 
 impl Engine {

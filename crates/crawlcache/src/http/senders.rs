@@ -16,11 +16,6 @@ const SENT_BY: &str = "sender";
 /// One that is forgotten costs a download.
 const REMEMBERED: usize = 100_000;
 
-/// For each sender and site, whether every request went out unchanged. A site alone has connections
-/// that are logged in.
-#[derive(Default)]
-pub(crate) struct Senders(HashMap<Digest, bool>);
-
 /// Whether a record says who sent its request, if only that nobody did.
 pub(crate) fn names_sender(record: &Record) -> bool {
     record.notes.get(SENT_BY).is_some()
@@ -44,19 +39,21 @@ impl Engine {
     }
 
     /// Whether a request that went out with these headers is the one that was looked up.
-    pub(super) fn learn_sender(&self, request: &Request, mut sent: Headers) -> bool {
+    /// `None` is one that went to another URL.
+    pub(super) fn learn_sender(&self, request: &Request, sent: Option<Headers>) -> bool {
         let key = |headers: &Headers| {
             let address = self.keyer.address(&Request { headers: headers.clone(), ..request.clone() });
             (address.key, address.marks)
         };
         let is_same = |sent: &Headers| *sent == request.headers || key(sent) == key(&request.headers);
-        let is_unchanged = is_same(&sent);
+        let is_unchanged = sent.as_ref().is_some_and(is_same);
         // A phone among its user agents spoils that reply, and says nothing of the next.
-        let is_other_device = !is_unchanged && {
-            sent.remove("user-agent");
-            request.headers.all("user-agent").for_each(|own| sent.push("User-Agent", own));
-            is_same(&sent)
-        };
+        let is_other_device = !is_unchanged
+            && sent.is_some_and(|mut sent| {
+                sent.remove("user-agent");
+                request.headers.all("user-agent").for_each(|own| sent.push("User-Agent", own));
+                is_same(&sent)
+            });
         if let Some(sender) = self.sender_of(request).filter(|_| !is_other_device) {
             self.with_senders(|known| *known.entry(sender).or_insert(true) &= is_unchanged);
         }
@@ -100,7 +97,7 @@ impl Engine {
 
     fn with_senders<T>(&self, work: impl FnOnce(&mut HashMap<Digest, bool>) -> T) -> T {
         let _hold = fork::hold();
-        let known = &mut lock(&self.senders).0;
+        let known = &mut lock(&self.senders);
         if known.len() >= REMEMBERED {
             known.clear();
         }

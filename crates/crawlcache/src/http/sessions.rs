@@ -7,8 +7,8 @@ use crawlcache_core::session::{Evidence, Exchange, Restored, Sessions, Visit};
 use crawlcache_core::{Address, Entry, Key, Record, Request, Stored};
 
 use crate::engine::Engine;
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 use crate::{fork, lock};
 
 /// The store, as the decision on one request reads it.

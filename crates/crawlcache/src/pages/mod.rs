@@ -26,7 +26,7 @@ pub use self::render::Render;
 pub use self::snapshot::{DataReply, Snapshot};
 pub use self::upkeep::PageRecord;
 use crate::engine::Engine;
-use crate::flights::{Flight, PATIENCE};
+use crate::engine::flights::{Flight, PATIENCE};
 use crate::store::Read;
 use crate::{Cache, Outcome};
 

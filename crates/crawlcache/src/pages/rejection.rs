@@ -7,9 +7,9 @@ use crawlcache_core::{Key, Layer, Media, Record};
 
 use super::{COUNTERS, Pages};
 use crate::Counts;
+use crate::engine::writer::Job;
 use crate::http::names_sender;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 
 /// A reply notes at most this many snapshots. Past that, rejecting it scans for them.
 const MOST_NOTED: usize = 256;

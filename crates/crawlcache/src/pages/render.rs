@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use crawlcache_core::{Action, Address, Body, Decision, Entry, Key, Layer, Reason, Refusal, Reply};
 
 use super::{COUNTERS, Check, PageHit, PageRequest, Recording, Snapshot, Stored};
-use crate::flights::Flight;
+use crate::engine::flights::Flight;
+use crate::engine::writer::Job;
 use crate::store::Change;
-use crate::writer::Job;
 use crate::{Cache, Outcome};
 
 /// The task of rendering a page. Other callers who want it wait until this is done or dropped.

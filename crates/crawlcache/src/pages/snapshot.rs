@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub replies: Vec<DataReply>,
     /// A PNG.
     pub screenshot: Option<Bytes>,
-    /// What the door wants kept with it.
+    /// What the adapter wants kept with it.
     pub extra: Bytes,
 }
 

@@ -8,8 +8,8 @@ use crawlcache_core::{Head, Key, Layer, Record};
 
 use super::snapshot::moved_to;
 use super::{COUNTERS, OPTIONS_PART, PageRequest, Pages, Snapshot};
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 use crate::{Counts, Error, Filter, Outcome};
 
 /// What a listing shows of one snapshot.

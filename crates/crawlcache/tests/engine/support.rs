@@ -112,7 +112,7 @@ impl Got {
     }
 }
 
-/// Acts as a door does. `origin` gets the conditional headers, and fails with `None`.
+/// Acts as an adapter does. `origin` gets the conditional headers, and fails with `None`.
 pub fn exchange(
     cache: &Cache,
     request: &Request,

@@ -34,7 +34,7 @@ impl Crawler<'_> {
             || (!ContentDigest::is_noted(notes) && has_content_digest(task.kind, head))
     }
 
-    /// For a page that another door stored.
+    /// For a page that another adapter stored.
     pub(super) async fn add_notes(&self, task: &Task, fetched: &mut Fetched) {
         if fetched.size > self.largest(task.kind) && parser(task.kind, &fetched.head).is_some() {
             let limit = units::show_size(self.largest(task.kind));

@@ -8,8 +8,8 @@ use crawlcache_core::{Entry, Layer, Reason, Reply};
 use url::Url;
 
 use super::Fetch;
+use crate::engine::writer::Job;
 use crate::store::Change;
-use crate::writer::Job;
 use crate::{Hit, Outcome};
 
 impl Fetch {

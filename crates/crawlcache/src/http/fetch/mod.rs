@@ -13,9 +13,9 @@ use crawlcache_core::{Action, Address, Head, Headers, Plan, Reason, Refusal, Req
 pub use self::storing::Verdict;
 use super::{Found, Hit, Outcome};
 use crate::Cache;
-use crate::flights::Flight;
+use crate::engine::flights::Flight;
+use crate::engine::writer::Job;
 use crate::store::Change;
-use crate::writer::Job;
 
 const LIVE_TYPES: [&str; 2] = ["text/event-stream", "multipart/x-mixed-replace"];
 
@@ -39,7 +39,7 @@ pub struct Fetch {
     /// The request went out in someone else's name than it was looked up in.
     is_misaddressed: bool,
     served: bool,
-    /// Counts a body that is too large, however often the door asks.
+    /// Counts a body that is too large, however often the adapter asks.
     oversize: Once,
 }
 
@@ -121,6 +121,15 @@ impl Fetch {
     /// Reports the request's headers as they were sent, if something after the cache may have changed
     /// them. A reply to another request than the one that was looked up is not stored.
     pub fn sent(&mut self, headers: Headers) {
+        self.compare_sent(Some(headers));
+    }
+
+    /// Reports that something after the cache sent the request to another URL. Its reply is not stored.
+    pub fn sent_elsewhere(&mut self) {
+        self.compare_sent(None);
+    }
+
+    fn compare_sent(&mut self, headers: Option<Headers>) {
         let (engine, request) = (&self.cache.engine, self.outgoing.as_ref().unwrap_or(&self.request));
         if self.outcome() != Outcome::Bypass && !engine.names_user(request) {
             self.is_misaddressed |= !engine.learn_sender(request, headers);
@@ -157,7 +166,7 @@ impl Fetch {
     }
 
     /// The stored reply that `head` confirms, less its cookies, and with nothing learned or written.
-    /// A door that outlives a panic in [`Self::answered`] still owes its caller a page, not our 304.
+    /// An adapter that outlives a panic in [`Self::answered`] still owes its caller a page, not our 304.
     pub fn bare_confirmation(&self, head: &Head) -> Option<Box<Hit>> {
         let is_confirmed = head.status == 304 && !self.conditions().is_empty();
         let mut entry = self.found.plan.stored.as_ref().filter(|_| is_confirmed)?.clone();

@@ -7,9 +7,9 @@ use crawlcache_core::{Entry, Head, Layer, Reason, Refusal, Reply};
 
 use super::Fetch;
 use crate::engine::Engine;
-use crate::http::trail::Hop;
+use crate::engine::recent_redirects::Hop;
+use crate::engine::writer::Job;
 use crate::store::{Change, Read};
-use crate::writer::Job;
 use crate::{Cache, Outcome, lock};
 
 /// A longer reply to a step is not kept to see how that turned out, so the pages after it are misses.

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, Weak};
 use crawlcache_core::Mode;
 use crawlcache_core::codec::Effort;
 
-use crate::flights::Flights;
+use crate::engine::flights::Flights;
+use crate::engine::writer::Queue;
 use crate::fork::{self, PerProcess};
 use crate::store::{self, Store};
-use crate::writer::Queue;
 use crate::{Error, Location, Settings, lock};
 
 static OPEN: Mutex<Vec<(StoreKey, Weak<SharedStore>)>> = Mutex::new(Vec::new());

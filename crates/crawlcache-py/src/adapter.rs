@@ -12,7 +12,7 @@ use crate::hit::Hit;
 use crate::request::Asked;
 
 #[pyclass(frozen, module = "crawlcache._native")]
-pub(crate) struct Door {
+pub(crate) struct Adapter {
     pub(crate) cache: Py<Cache>,
     defaults: Headers,
     pub(crate) jar: Jar,
@@ -30,7 +30,7 @@ impl Wait {
 }
 
 #[pymethods]
-impl Door {
+impl Adapter {
     #[new]
     fn new(cache: Py<Cache>, defaults: &Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(Self { cache, defaults: convert::headers(defaults)?, jar: Jar::own() })
@@ -47,7 +47,7 @@ impl Door {
     }
 }
 
-impl Door {
+impl Adapter {
     /// A hit, a fetch or a wait. `None` stands for a request that the cache cannot read.
     pub(crate) fn answer(
         &self,

@@ -28,6 +28,6 @@ impl KeyRules {
     }
 }
 
-pub(super) fn matches_any(patterns: &[String], name: &str) -> bool {
+pub(crate) fn matches_any(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use crawlcache_core::Key;
 
 use crate::engine::Engine;
+use crate::engine::shared::SharedStore;
 use crate::lock;
-use crate::shared::SharedStore;
 use crate::store::Grant;
 
 /// How long others wait for an origin that has not answered.

@@ -67,7 +67,7 @@ def open_for_client(cache: CacheLike, options: Mapping[str, Any]) -> tuple[Cache
     return as_cache(cache, **{name: value for name, value in options.items() if name not in own}), own
 
 
-class Door:
+class Adapter:
     """One client, with one cookie jar."""
 
     def __init__(
@@ -83,10 +83,10 @@ class Door:
         self.is_remote = self.cache._native.is_remote
         self._offline_miss = offline_miss
         self._defaults = defaults
-        self._poll = _native.Door(self.cache._native, dict(defaults or {})).poll
+        self._poll = _native.Adapter(self.cache._native, dict(defaults or {})).poll
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Door, (self.cache, self._offline_miss, self._defaults, self._control)
+        return Adapter, (self.cache, self._offline_miss, self._defaults, self._control)
 
     def poll(self, request: _native._Request, waited: Wait | None = None) -> Hit | Fetch | Wait:
         if (ambient := _CONTROL.get()) or self._control:
@@ -130,13 +130,9 @@ def amend(headers: MutableMapping[str, Any], amendments: list[tuple[str, str]]) 
             headers.pop(name, None)
 
 
-def mark(response: Any, source: Hit | Fetch) -> None:
+def set_cache_info(response: Any, source: Hit | Fetch) -> None:
     response.cache_info = info = tuple.__new__(CacheInfo, source.info)
     response.from_cache = type(source) is Hit and info[0] != "miss"
-
-
-# Stands among the headers that were sent for a URL that is not the one that was looked up.
-OTHER_URL = "Sent-To", "another URL"
 
 
 def certificate_header(certificate: object) -> tuple[str, str]:

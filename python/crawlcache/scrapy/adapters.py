@@ -1,4 +1,4 @@
-"""Scrapy's requests as the engine takes them, with a door for each cookie jar."""
+"""Scrapy's requests as the engine takes them, with an adapter for each cookie jar."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scrapy.settings import default_settings
 from scrapy.utils.request import RequestFingerprinter
 
 from .. import errors
-from ..door import CacheInfo, Door
+from ..adapter import Adapter, CacheInfo
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -34,18 +34,18 @@ _UNSEEN_IN_BROWSER = (
 )
 
 
-class Doors:
+class Adapters:
     def __init__(
         self, cache: Cache, crawler: Crawler, offline_miss: type[Exception] = errors.OfflineMiss
     ) -> None:
         self.cache, self._crawler = cache, crawler
         self._offline_miss = offline_miss
-        self._by_jar: dict[Any, Door] = {}
+        self._by_jar: dict[Any, Adapter] = {}
         fingerprinter = crawler.request_fingerprinter
         self._fingerprinter = None if type(fingerprinter) is RequestFingerprinter else fingerprinter
 
-    def open(self, request: Request, control: dict[str, Any]) -> tuple[Door, _native._Request]:
-        """The door for a request, and the request as that takes it."""
+    def open(self, request: Request, control: dict[str, Any]) -> tuple[Adapter, _native._Request]:
+        """The adapter for a request, and the request as that takes it."""
         if meta := request.meta:
             self._add_control(meta, control)
         if self._fingerprinter is not None:
@@ -53,11 +53,11 @@ class Doors:
         if self._later_middlewares:
             control["_sender"] = self._later_middlewares
         jar = meta.get("cookiejar")
-        if (door := self._by_jar.get(jar)) is None:
-            door = self._by_jar[jar] = Door(
+        if (adapter := self._by_jar.get(jar)) is None:
+            adapter = self._by_jar[jar] = Adapter(
                 self.cache, self._offline_miss, default_settings.DEFAULT_REQUEST_HEADERS
             )
-        return door, (request.method, request.url, request.headers, request.body, control or None)
+        return adapter, (request.method, request.url, request.headers, request.body, control or None)
 
     def remember(self, request: Request, source: Hit | Fetch) -> str:
         """Notes where the response comes from, and returns the outcome."""
@@ -89,8 +89,10 @@ class Doors:
         """Those that see a request after the cache has."""
 
         def is_not_cache(each: Any) -> bool:
-            doors = getattr(each.storage if isinstance(each, HttpCacheMiddleware) else each, "_doors", None)
-            return doors is not self
+            adapters = getattr(
+                each.storage if isinstance(each, HttpCacheMiddleware) else each, "_adapters", None
+            )
+            return adapters is not self
 
         engine = vars(self._crawler).get("_engine") or vars(self._crawler).get("engine")
         middlewares = engine.downloader.middleware.middlewares if engine else ()

@@ -1,19 +1,25 @@
 //! The state behind a [`Cache`](crate::Cache), shared with its writer thread.
 
+pub(crate) mod flights;
+pub(crate) mod recent_redirects;
+pub(crate) mod shared;
+pub(crate) mod writer;
+
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use crawlcache_core::session::Sessions;
 use crawlcache_core::soft_error::Notices;
-use crawlcache_core::{Entry, Key, Keyer, Mode};
+use crawlcache_core::{Digest, Entry, Key, Keyer, Mode};
 
+use self::recent_redirects::RecentRedirects;
 use crate::counters::Counters;
+use crate::engine::shared::SharedStore;
+use crate::engine::writer::Queue;
 use crate::fork::PerProcess;
-use crate::http::{Senders, Trail};
-use crate::shared::SharedStore;
 use crate::store::{Read, Store};
-use crate::writer::Queue;
 use crate::{Error, Location, Settings, is_due};
 
 const WARNING_INTERVAL: Duration = Duration::from_hours(1);
@@ -22,9 +28,11 @@ pub(crate) struct Engine {
     pub(crate) location: Location,
     pub(crate) settings: Settings,
     pub(crate) keyer: Keyer,
-    pub(crate) trail: Mutex<Trail>,
+    pub(crate) redirects: Mutex<RecentRedirects>,
     pub(crate) notices: Mutex<Notices>,
-    pub(crate) senders: Mutex<Senders>,
+    /// For each sender and site, whether every request went out unchanged. A site alone has connections
+    /// that are logged in.
+    pub(crate) senders: Mutex<HashMap<Digest, bool>>,
     pub(crate) sessions: Mutex<Sessions>,
     pub(crate) opened_at: SystemTime,
     pub(crate) shared: Arc<SharedStore>,
@@ -47,7 +55,7 @@ impl Engine {
         Self {
             location,
             keyer: Keyer::new(settings.key.clone()).in_mode(settings.policy.mode),
-            trail: Mutex::default(),
+            redirects: Mutex::default(),
             notices: Mutex::default(),
             senders: Mutex::default(),
             sessions: Mutex::new(Sessions::new(fastrand::u64(..))),

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use crawlcache_core::{Entry, Key, Refusal};
 
 use crate::engine::Engine;
-use crate::flights::{self, Flight};
-use crate::shared::SharedStore;
+use crate::engine::flights::{self, Flight};
+use crate::engine::shared::SharedStore;
 use crate::store::Change;
 use crate::{Error, lock, sigterm};
 
