@@ -76,7 +76,7 @@ def versions(scratch: Path) -> Iterator[Row]:
 
 
 def growth(scratch: Path) -> Iterator[Row]:
-    """Each page links to ten more."""
+    """Each page links to ten more, so the limit cuts the crawl short and its exit code is not 0."""
     port, costs = free_port(), []
     links = "".join(f"<a href=/p$1{digit}>{digit}</a>" for digit in range(10))
     page = f'location ~ ^/p(\\d*)$ {{ default_type text/html; return 200 "<h1>Page $1</h1>{links}"; }}'

@@ -75,10 +75,12 @@ def test_a_full_disk_costs_one_warning_and_no_request(folder, origin):
         {SESSION}
         with session:
             print({{len(session.get(BASE + str(page)).content) for page in range(30)}})
+        print(session.cache.counts()["lost/write"])
     """
     output, warnings = program.finish(program.start(folder, origin, source))
-    assert (output, warnings.count("cannot write")) == ("{20000}\n", 1)
-    assert hits(folder, origin, range(30)) < hits(folder, origin, range(30)) == 30
+    sizes, lost = output.split()
+    assert (sizes, warnings.count("cannot write")) == ("{20000}", 1)
+    assert 30 - int(lost) <= hits(folder, origin, range(30)) < hits(folder, origin, range(30)) == 30
 
 
 @unix
