@@ -16,6 +16,7 @@ BENCHMARKS = [
     "stores",
     "pages",
     "extraction",
+    "extraction-public",
     "extraction-scale",
     "proxy",
     "transfer",
