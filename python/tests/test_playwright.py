@@ -293,3 +293,27 @@ def test_the_three_layer_example(tmp_path):
     lamp = [json.loads(line) for line in done.stdout.splitlines() if '"Desk lamp"' in line]
     assert [record["price"] for record in lamp] == [24.5, 19.9]
     assert "Rendered  6 pages; 7 renders made" in done.stdout
+
+
+def test_pages_of_one_context_follow_its_searches(origin, browser, tmp_path):
+    searches = {}
+
+    def answer(seen):
+        path, _, query = seen.target.partition("?")
+        visitor = seen.cookies.get("sitzung") or secrets.token_hex(12)
+        if query:
+            searches[visitor] = query
+        headers = [] if seen.cookies else [("Set-Cookie", f"sitzung={visitor}; Path=/; HttpOnly")]
+        return Answer(f"<h1>{path} {searches.get(visitor)}</h1>", headers=headers)
+
+    def run(query, *paths):
+        with browser.new_context() as context, crawlcache.Cache(tmp_path) as cache:
+            pages = [snapshot(origin(path), context, cache) for path in (f"/suche?{query}", *paths)]
+        assert all(f"{path} {query}<" in page.html for path, page in zip(paths, pages[1:], strict=True))
+        return [page.outcome for page in pages]
+
+    origin.answer = answer
+    assert run("w=a", "/zwei") == ["miss", "miss"]
+    assert run("w=a", "/zwei", "/drei") == ["hit", "hit", "miss"]
+    assert run("w=b", "/zwei") == ["miss", "miss"]
+    run("w=a", "/drei", "/zwei")

@@ -162,7 +162,7 @@ async def find_in_context(
 async def _check(
     router: Router, render: Render, headers: dict[str, str], state: _native._BrowserState
 ) -> Snapshot | None:
-    """Repeats an expired snapshot's requests with the context's own client, and so through its proxy."""
+    """Repeats a snapshot's requests with the context's own client, and so through its proxy."""
 
     async def repeat(index: int, request: _native.BrowserRequest) -> None:
         with suppress(PlaywrightError, OfflineMiss):
@@ -173,7 +173,10 @@ async def _check(
         repeats = [repeat(*each) for each in enumerate(requests)]
         for each in [asyncio.gather(*repeats)] if router.pace.is_async else repeats:
             await each
-    return render.confirm()
+    cookies, confirmed = render.cookies(), render.confirm()
+    if confirmed and cookies:
+        await done(router.context.add_cookies(cookies))
+    return confirmed
 
 
 def watch(router: Router, page: Any, render: Render, screenshot: bool) -> Tab:

@@ -67,7 +67,7 @@ class CacheStorage:
         if owed := [line.encode("latin-1") for line in fetch.owed_cookies]:
             response = response.replace(headers=response.headers.copy())
             own = [line for line in response.headers.getlist("Set-Cookie") if line not in owed]
-            response.headers.setlist("Set-Cookie", own)
+            response.headers["Set-Cookie"] = own
         responses.answered(fetch, request, response)
         responses.store(fetch, request, response)
 

@@ -57,6 +57,7 @@ impl Candidates {
             let Some(Entry { body, .. }) = (!wanted.is_empty()).then(|| read(&hit.key)).flatten() else {
                 continue;
             };
+            let body = tokens::unescaped(&body);
             let values: Vec<_> =
                 wanted.extract_if(.., |value| tokens::place_in(&body, value).is_some()).collect();
             sources.extend((!values.is_empty()).then_some(TokenSource { hit, body, values }));
@@ -116,6 +117,9 @@ impl Session {
             is_changed = true;
         }
         let mut outgoing = tokens::swapped(request, &self.swaps);
+        if let Some(path) = tokens::replace(request.url.path().as_bytes(), &self.path_swaps, true) {
+            outgoing.get_or_insert_with(|| request.clone()).url.set_path(&String::from_utf8_lossy(&path));
+        }
         if is_changed {
             let headers = &mut outgoing.get_or_insert_with(|| request.clone()).headers;
             if pairs.is_empty() {
@@ -211,12 +215,16 @@ impl Sessions {
         }
         let owed = session.unsent.iter().position(|it| it.key == hit.key).map(|at| session.unsent.remove(at));
         for source in ticket.sources.extract_if(.., |source| source.hit.key == hit.key) {
+            let body = &tokens::unescaped(body);
             let others = tokens::values_in(&source.body).map(Bytes::copy_from_slice);
             let gone = others.filter(|token| tokens::place_in(body, token).is_none()).take(tokens::MOST / 4);
             for old in gone.collect::<Vec<_>>().into_iter().chain(source.values) {
-                tokens::successor(&source.body, body, &old)
-                    .into_iter()
-                    .for_each(|new| session.swap(old.clone(), new));
+                let Some(new) = tokens::successor(&source.body, body, &old) else { continue };
+                if tokens::in_path(exchange.request).any(|token| token == old) {
+                    session.path_swaps.push((old.clone(), new.clone()));
+                    session.path_swaps.drain(..session.path_swaps.len().saturating_sub(tokens::MOST));
+                }
+                session.swap(old, new);
             }
             session.pages.retain(|page| page.key != hit.key);
         }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::steps::{Class, Id, Step, mix};
 use crate::{Address, Digest, Entry, Head, Headers, Layer};
 
-/// How many comparisons must agree before a difference stops counting.
-const AGREEMENTS: u8 = 3;
+/// How many different pages must agree before a difference stops counting.
+const AGREEMENTS: usize = 3;
 /// After this many values of a field have made no difference, no value does.
 const VALUES: usize = 4;
 const MOST_FACTS: usize = 256;
@@ -59,6 +59,16 @@ impl Contrast {
         self.pairs.is_empty()
     }
 
+    /// Whether a step differs that may have logged somebody in, under any names. Pages that read the same for
+    /// two people say nothing of the next page. No login races others of its kind.
+    fn is_binding(&self) -> bool {
+        self.pairs.iter().any(|pair| {
+            let mut steps = pair.iter().flatten();
+            steps.clone().any(|step| (step.is_binding || step.class == Class::Post) && !step.is_raced)
+                && !steps.any(|step| step.is_contested)
+        })
+    }
+
     fn steps(&self) -> impl Iterator<Item = &Step> {
         self.pairs.iter().filter_map(|[then, now]| then.as_ref().or(now.as_ref()))
     }
@@ -96,7 +106,8 @@ impl Contrast {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Agreement {
     fact: Id,
-    count: u8,
+    /// The first few that have.
+    pages: Vec<Id>,
     values: Vec<Id>,
 }
 
@@ -136,8 +147,9 @@ impl Evidence {
 
     /// Whether each of these differences has been shown not to change the pages.
     pub(crate) fn excuses(&self, contrast: &Contrast) -> bool {
-        let agreed =
-            |fact: &Fact| self.agreements.iter().find(|it| it.fact == fact.id && it.count >= AGREEMENTS);
+        let agreed = |fact: &Fact| {
+            self.agreements.iter().find(|it| it.fact == fact.id && it.pages.len() >= AGREEMENTS)
+        };
         let holds_for_any = |fact: &Fact| agreed(fact).is_some_and(|it| it.values.len() >= VALUES);
         let holds_for_these = |fact: &Fact| {
             let [then, now] = fact.values;
@@ -152,24 +164,27 @@ impl Evidence {
             }
             [] => true,
         };
-        !self.condemns(contrast) && contrast.pairs.iter().all(is_excused)
+        !self.condemns(contrast) && !contrast.is_binding() && contrast.pairs.iter().all(is_excused)
     }
 
     /// Notes that a page read the same across these differences.
     pub(crate) fn agree(&mut self, contrast: &Contrast, page: Digest) {
+        let page = page.halves().0 as Id;
         let facts = contrast.pairs.iter().flat_map(|pair| {
             let is_contested = pair.iter().flatten().any(|step| step.is_contested);
             let differing = contrast.facts(pair).into_iter().filter(|fact| fact.values[0] != fact.values[1]);
             // Where nobody knows which value the site had, each page stands for another.
             differing.map(move |Fact { id, values: [then, now] }| Fact {
                 id,
-                values: [if is_contested { mix([then, page.halves().0 as Id]) } else { then }, now],
+                values: [if is_contested { mix([then, page]) } else { then }, now],
             })
         });
         for Fact { id, values } in facts {
             let mut agreement = (self.agreements.extract_if(.., |it| it.fact == id).next())
-                .unwrap_or(Agreement { fact: id, count: 0, values: Vec::new() });
-            agreement.count = agreement.count.saturating_add(1);
+                .unwrap_or(Agreement { fact: id, pages: Vec::new(), values: Vec::new() });
+            if agreement.pages.len() < AGREEMENTS && !agreement.pages.contains(&page) {
+                agreement.pages.push(page);
+            }
             // Two pairs that share no value are enough to open a field, and never to link a history.
             let is_linked = values.iter().any(|value| agreement.values.contains(value));
             if agreement.values.len() < VALUES || is_linked {

@@ -9,12 +9,21 @@ use crate::{Headers, cookies};
 
 /// A cookie that this many pages have changed, and none has kept, is changed by all.
 const ROTATIONS: u8 = 3;
+const SHORTEST_ID: usize = 6;
 const RANDOM_DIGITS: usize = 10;
 const CHECK_DIGITS: usize = 6;
 
 /// Whether a cookie may name a session on the server. Any other says what it means, and counts by value.
 pub fn is_opaque(name: &str, value: &[u8]) -> bool {
     tokens::is_in(value) || names::is_session_cookie(name)
+}
+
+/// Whether a value that is no token could still be a session's id. Where only cookies tell clients apart, it
+/// has to be taken for one.
+pub(super) fn may_be_id(value: &[u8]) -> bool {
+    let is_code = value.iter().any(u8::is_ascii_digit) || value.iter().all(u8::is_ascii_hexdigit);
+    value.len() >= if is_code { SHORTEST_ID } else { tokens::SHORTEST }
+        && value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
 }
 
 /// A cookie's value without the quotes that some jars add and some take off.
@@ -32,7 +41,8 @@ pub(super) fn stand_in(name: &str, value: &[u8], unique: Id) -> Option<Vec<u8>> 
     let mark = checked(&format!("{unique:016x}").as_bytes()[..RANDOM_DIGITS]);
     match tokens::find(value).filter(|run| !value[run.clone()].starts_with(b"eyJ")).last() {
         Some(run) => Some([&value[..run.end - mark.len()], &mark, &value[run.end..]].concat()),
-        None => names::is_session_cookie(name).then(|| [value, &mark].concat()),
+        None => (names::is_session_cookie(name) || (may_be_id(value) && !tokens::is_in(value)))
+            .then(|| [value, &mark].concat()),
     }
 }
 
@@ -94,9 +104,10 @@ impl Held {
         let class = if self.is_opaque { Class::Cookie } else { Class::Choice };
         let is_alike = self.is_opaque && self.first_pattern == Some(pattern);
         let step = move |(meaning, is_raced): (Option<Id>, bool)| {
-            let meaning = meaning.filter(|_| !self.rotates())?;
+            let meaning = meaning?;
             Some(Step {
                 is_raced: is_raced || is_alike,
+                is_rotating: self.rotates(),
                 ..Step::new(self.name, class, if is_alike { 1 } else { meaning })
             })
         };

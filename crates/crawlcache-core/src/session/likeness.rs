@@ -17,7 +17,7 @@ pub(crate) fn reads_same(one: &Entry, other: &Entry) -> bool {
     let read = |entry: &Entry| {
         let (body, mut noise) = (&entry.body[..], Vec::new());
         let mut markup = markup(body).peekable();
-        for token in tokens::find(body).filter(|_| is_page) {
+        for token in tokens::find(body).filter(|token| is_page && !is_in_link(body, token.start)) {
             while markup.next_if(|span| span.end <= token.start).is_some() {}
             noise.extend(markup.peek().filter(|span| span.start <= token.start).map(|_| token));
         }
@@ -27,6 +27,12 @@ pub(crate) fn reads_same(one: &Entry, other: &Entry) -> bool {
     let pairs = one_tokens.into_iter().zip(other_tokens).map(|(a, b)| (&one.body[a], &other.body[b]));
     let changed: std::collections::HashSet<_> = pairs.filter(|(a, b)| a != b).collect();
     one_digest == other_digest && changed.len() <= MOST_CHANGED_TOKENS
+}
+
+/// Whether this place is in the path of a link or a picture, which says what that is.
+fn is_in_link(page: &[u8], at: usize) -> bool {
+    let start = page[..at].iter().rposition(|byte| b"\"'?;> ".contains(byte)).unwrap_or_default();
+    page[..start].ends_with(b"href=") || page[..start].ends_with(b"src=")
 }
 
 /// How a step turned out, whatever tokens came with it.

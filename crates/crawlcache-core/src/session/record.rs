@@ -15,11 +15,12 @@ use super::table::{Owner, Sessions, asks_of, bare_session, site_of};
 use super::visit::{Effect, Exchange, SentCookie, is_asset, repeat_kind};
 use super::{likeness, tokens};
 use crate::body_digest::ParsedBody;
-use crate::rule::Statement;
 use crate::{Control, Digest, Entry, Head, Jar, Key, Media, Plan, cookies};
 
 /// A request that takes longer, as a long poll does, no longer counts as company for others.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
+/// Requests that start closer together than this were sent at once.
+const HEAD_START: Duration = Duration::from_millis(20);
 const LARGEST_TOKEN_REPLY: usize = 16 << 10;
 const MOST_REFUSED: usize = 8;
 const MOST_UNSAVED: usize = 64;
@@ -32,6 +33,9 @@ pub struct Ticket {
     pub(super) flight: (Id, u64),
     pub(super) session: Option<Id>,
     started_alone: bool,
+    /// The one request that was in flight when it started. If that outlasts it, it is a download in the
+    /// background, and the client still knows the order of its other requests.
+    company: Option<u64>,
     pub(super) sources: Vec<TokenSource>,
     /// The hit that it is catching up on.
     pub(super) sending: Option<Replayed>,
@@ -97,6 +101,11 @@ impl Session {
         if step.class != Class::Query {
             let steps = self.history.steps.iter().filter(|old| !old.is_raced || old.kind == step.kind);
             step.history = mix(steps.map(Step::digest));
+        } else if let Some(old) = self.history.steps.iter().find(|old| old.kind == step.kind && !old.is_raced)
+        {
+            // `/step2?choice=b` does not undo `/step1?choice=a`.
+            let history = if old.has_target_of(&step) { old.history } else { old.digest() };
+            step.history = if is_raced { 0 } else { history };
         }
         self.take_step(step);
     }
@@ -112,10 +121,17 @@ impl Sessions {
         let (id, number) = (self.unique(now), caller.number(control.jar));
         let is_starting = control.jar != Jar::Common && self.session(control.jar.number()).is_busy(now);
         let session = self.session(number);
-        let started_alone = !session.count_request(control, now) && !is_starting;
+        let is_busy = session.count_request(control, now);
+        let company = match session.flights[..] {
+            [(serial, since)] if is_busy && !control.is_unordered && now >= since + HEAD_START => {
+                Some(serial)
+            }
+            _ => None,
+        };
+        let started_alone = (!is_busy || company.is_some()) && !is_starting;
         let flight = (number, if control.is_unordered { 0 } else { session.serial });
         session.flights.extend((!control.is_unordered).then_some((flight.1, now)));
-        Ticket { id, flight, session: caller.session, started_alone, sources, ..Ticket::default() }
+        Ticket { id, flight, session: caller.session, started_alone, company, sources, ..Ticket::default() }
     }
 
     /// Notes that the request itself goes out. The site may act on it before we see its reply.
@@ -161,7 +177,10 @@ impl Sessions {
             return;
         }
         self.depart(exchange, ticket);
-        let is_alone = ticket.started_alone && self.session(ticket.flight.0).serial == ticket.flight.1;
+        let Session { serial, flights, .. } = &*self.session(ticket.flight.0);
+        let goes_on = |company| flights.iter().any(|(serial, _)| *serial == company);
+        let is_alone =
+            ticket.started_alone && *serial == ticket.flight.1 && ticket.company.is_none_or(goes_on);
         self.end(ticket);
         let mut context = Context {
             steps: caller.steps.clone(),
@@ -429,7 +448,7 @@ impl Sessions {
         let number = match before {
             Some(number) => number,
             None if sets_cookies => self.unique(now),
-            None if exchange.statement() == Some(Statement::Step) => {
+            None if exchange.starts_bare_session() => {
                 self.has_bare_sessions = true;
                 bare_session(exchange.request)
             }
@@ -437,7 +456,8 @@ impl Sessions {
         };
         if self.session(number).site.is_empty() {
             let client = if jar == Jar::Common { &Session::default() } else { &*self.session(jar.number()) };
-            let (pages, swaps) = (client.pages.clone(), client.swaps.clone());
+            let (pages, swaps, path_swaps) =
+                (client.pages.clone(), client.swaps.clone(), client.path_swaps.clone());
             let session = self.session(number);
             (session.jar, session.site) = (jar.number(), site.to_owned());
             session.pages.extend(
@@ -447,6 +467,7 @@ impl Sessions {
                     .map(|page| Replayed { serial: 0, ..page }),
             );
             session.swaps.extend(swaps);
+            session.path_swaps.extend(path_swaps);
         }
         if self.unsaved.last() != Some(&number) {
             self.unsaved.retain(|other| *other != number);

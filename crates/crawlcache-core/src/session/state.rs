@@ -13,7 +13,9 @@ use crate::{Digest, Key, Request};
 
 const MOST_STEPS: usize = 16;
 pub(super) const MOST_COOKIES: usize = 180;
-const MOST_UNSENT: usize = 48;
+const MOST_UNSENT: usize = 256;
+/// Of queries that differ only in the data of their paths, as `/item/1?from=list` and `/item/2?from=list` do.
+const MOST_UNSENT_ALIKE: usize = 8;
 /// The first pages of a session often hold its tokens, so they are kept beside the last.
 const FIRST_PAGES: usize = 4;
 const MOST_PAGES: usize = 24;
@@ -80,6 +82,8 @@ pub(super) struct Session {
     pub(super) failed_catch_ups: u8,
     pub(super) live_cookies: Vec<LiveCookie>,
     pub(super) swaps: Vec<Swap>,
+    /// The tokens among those that it has posted to as part of a path.
+    pub(super) path_swaps: Vec<Swap>,
 }
 
 impl History {
@@ -119,12 +123,20 @@ impl Session {
     }
 
     pub(super) fn owe(&mut self, hit: Replayed) {
-        self.unsent.retain(|old| hit.kind.is_none() || old.kind != hit.kind);
-        self.unsent.push(hit);
-        if self.unsent.len() > MOST_UNSENT {
-            // The first started the session.
-            self.unsent.remove(1);
+        let is_alike = |old: &Replayed| hit.kind.is_some() && old.kind == hit.kind;
+        self.unsent.retain(|old| !is_alike(old) || old.request.url.path() != hit.request.url.path());
+        if self.unsent.iter().filter(|old| is_alike(old)).count() >= MOST_UNSENT_ALIKE {
+            self.unsent.extract_if(.., |old| is_alike(old)).next();
         }
+        // Offline, and for pages that are no steps, hits go on beyond the limit.
+        if self.unsent.len() < 2 * MOST_UNSENT {
+            self.unsent.push(hit);
+        }
+    }
+
+    /// Whether the next step has to be sent, and all before it.
+    pub(super) fn is_far_behind(&self) -> bool {
+        self.unsent.len() >= MOST_UNSENT
     }
 
     pub(super) fn remember(&mut self, hit: Replayed) {

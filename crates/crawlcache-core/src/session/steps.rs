@@ -32,7 +32,7 @@ pub(crate) enum Class {
     Cookie,
     /// The site set a readable cookie, which counts by value.
     Choice,
-    /// A request with a query. Only the last of its kind counts.
+    /// A request with a query. Only the last to its path counts.
     Query,
     /// A safe request that adds to what came before: a temporary redirect, or a repeat that moved on.
     Move,
@@ -50,6 +50,10 @@ pub(crate) struct Step {
     pub(super) is_raced: bool,
     /// It is one of several unsafe requests of its kind with other values, of which any may have come last.
     pub(super) is_contested: bool,
+    /// It may say who the visitor is, or the user has called it a step, so no evidence relaxes it.
+    pub(super) is_binding: bool,
+    /// It is a cookie that every page so far has changed.
+    pub(super) is_rotating: bool,
     /// The path, then the value of each field.
     pub(super) fields: Vec<Id>,
     /// What came before it and how it turned out, for a step that adds up.
@@ -58,15 +62,29 @@ pub(crate) struct Step {
 
 impl Step {
     pub(super) fn new(kind: Id, class: Class, value: Id) -> Self {
-        Self { kind, class, is_raced: false, is_contested: false, fields: vec![value], history: 0 }
+        Self {
+            kind,
+            class,
+            is_raced: false,
+            is_contested: false,
+            is_binding: false,
+            is_rotating: false,
+            fields: vec![value],
+            history: 0,
+        }
     }
 
     pub(super) fn of_request(request: &Request, class: Class, keyer: &Keyer) -> Self {
         let query = request.url.query_pairs().filter(|(name, _)| !keyer.ignores_parameter(name));
         let query = query.map(|(name, value)| (name.into_owned(), value.into_owned().into_bytes()));
         let mut values = BTreeMap::<String, Id>::new();
-        for (name, value) in query.chain(tokens::body_of(request).fields) {
-            if !(names::is_form_token(&name) && tokens::is_in(&value)) {
+        let body = tokens::body_of(request);
+        // A token may be all that names the visitor, unless a password does.
+        let (has_password, mut has_token) = (body.passwords().is_some(), false);
+        for (name, value) in query.chain(body.fields) {
+            let is_token = tokens::is_in(&value);
+            has_token |= is_token;
+            if !(has_password && is_token && names::is_form_token(&name)) {
                 let all = values.entry(name).or_default();
                 *all = id([&all.to_le_bytes(), &value[..]]);
             }
@@ -78,14 +96,11 @@ impl Step {
             let rest = mix(fields.split_off(MOST_FIELDS));
             fields.push(rest);
         }
-        Self {
-            kind: mix([kind, class as Id]),
-            class,
-            is_raced: false,
-            is_contested: false,
-            fields,
-            history: 0,
-        }
+        let is_binding = match class {
+            Class::Move => fields.len() > 1 || tokens::is_in(request.url.path().as_bytes()),
+            _ => has_token,
+        };
+        Self { fields, is_binding, ..Self::new(mix([kind, class as Id]), class, 0) }
     }
 
     /// A session holds one step for each of these.
@@ -95,6 +110,11 @@ impl Step {
 
     pub(super) fn is_request(&self) -> bool {
         !matches!(self.class, Class::Cookie | Class::Choice)
+    }
+
+    /// Whether both are requests of one kind to one path.
+    pub(super) fn has_target_of(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.fields.first() == other.fields.first()
     }
 
     pub(super) fn digest(&self) -> Id {

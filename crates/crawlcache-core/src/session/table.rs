@@ -10,7 +10,7 @@ use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::asks::Asks;
-use super::held::{is_opaque, unquoted};
+use super::held::{is_opaque, may_be_id, unquoted};
 use super::state::Session;
 use super::steps::{Id, id, mix, pattern};
 use super::tokens;
@@ -91,7 +91,7 @@ pub(super) fn asks_of(request: &Request, session: Id) -> Id {
     xxh3_64_with_seed(request.url[..Position::AfterQuery].as_bytes(), seed)
 }
 
-/// The session that a client without cookies has with a site, once a rule has made one of its requests a step.
+/// The session that a client without cookies has with a site, once one of its requests has been a step.
 pub(super) fn bare_session(request: &Request) -> Id {
     mix([id([site_of(&request.url)]), request.control.jar.number()])
 }
@@ -102,7 +102,7 @@ impl SentCookie {
         let (name, value_id) = (id([name]), id([value]));
         Self {
             id: mix([id([site_of(&request.url)]), name, value_id]),
-            is_opaque: is_opaque(&text, value),
+            is_opaque: is_opaque(&text, value) || (request.control.jar == Jar::Common && may_be_id(value)),
             value: Bytes::copy_from_slice(value),
             keyed_as: Some(Digest::of(value)),
             text,
@@ -182,6 +182,7 @@ impl Sessions {
             caller.steps.extend(history.steps.iter().cloned());
             (caller.login, caller.credentials) = (history.login, history.credentials.clone());
             (caller.is_private, caller.trace) = (history.is_private, session.trace);
+            caller.is_far_behind = session.is_far_behind();
             caller.restored_from = session.restored_from;
         }
         caller

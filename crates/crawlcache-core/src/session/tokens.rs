@@ -70,7 +70,18 @@ pub(super) fn sent_by(request: &Request) -> Vec<Bytes> {
     let names = names.into_iter().map(String::into_bytes).filter(|name| is_in(name));
     let is_wanted = |value: &Vec<u8>| if request.is_safe() { is_in(value) } else { value.len() >= 6 };
     let values = headers.chain(query).chain(fields).filter(is_wanted).chain(names);
+    let values = values.chain(in_path(request).map(<[u8]>::to_vec));
     values.take(MOST).map(Bytes::from).collect()
+}
+
+/// The tokens in the path of an unsafe request. Those of any other name the thing that is asked for.
+pub(super) fn in_path(request: &Request) -> impl Iterator<Item = &[u8]> {
+    request.url.path().split('/').map(str::as_bytes).filter(|segment| !request.is_safe() && is_in(segment))
+}
+
+/// A page with its character references decoded, as a script reads the values in it.
+pub(super) fn unescaped(page: &[u8]) -> Bytes {
+    htmlize::unescape_bytes_in(page, htmlize::Context::Attribute).into_owned().into()
 }
 
 /// The values that a request shows as credentials.
@@ -94,35 +105,49 @@ fn places(text: &[u8], value: &[u8]) -> impl Iterator<Item = usize> {
         .filter(move |&at| is_edge(text[..at].last()) && is_edge(text.get(at + value.len())))
 }
 
-/// Where a page hands out this value: anywhere if it is a token, and else only as a whole quoted string.
+/// Where a page hands out this value: anywhere if it is a token, and else only as a whole string or attribute.
 pub(super) fn place_in(page: &[u8], value: &[u8]) -> Option<usize> {
     let is_token = is_in(value);
-    places(page, value).find(|&at| is_token || matches!(page[..at].last(), Some(b'"' | b'\'')))
+    places(page, value).find(|&at| is_token || matches!(page[..at].last(), Some(b'"' | b'\'' | b'=')))
+}
+
+/// Whether two values that are too short to tell by themselves are as two draws of a short token are.
+fn are_draws(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len()
+        && one.iter().chain(other).all(u8::is_ascii_alphanumeric)
+        && 2 * one.iter().zip(other).filter(|(a, b)| a != b).count() > one.len()
 }
 
 /// What stands in `live` where `token` stood in `old`. There is none if the token is still there, or if its
-/// place is one of several alike, as in a list whose items may have moved.
+/// place is one of several alike and another of their values is, as in a list whose items have moved.
 pub(super) fn successor(old: &[u8], live: &[u8], token: &[u8]) -> Option<Bytes> {
     let at = place_in(old, token).filter(|_| place_in(live, token).is_none())?;
     let end = at + token.len();
-    [(48, 24), (48, 1), (16, 16), (16, 1), (6, 1)].into_iter().find_map(|(before, after)| {
+    let found = [(48, 24), (48, 1), (16, 16), (16, 1), (6, 1)].into_iter().find_map(|(before, after)| {
         let (before, after) = (&old[at.saturating_sub(before)..at], &old[end..old.len().min(end + after)]);
-        let only_value = |page: &[u8]| {
-            let starts = memmem::find_iter(page, before).take(if before.is_empty() { 1 } else { usize::MAX });
-            let mut values = starts.filter_map(|start| {
+        let values = |page: &[u8]| -> Vec<Bytes> {
+            let starts = memmem::find_iter(page, before).take(if before.is_empty() { 1 } else { MOST });
+            let values = starts.filter_map(|start| {
                 let rest = &page[start + before.len()..];
                 let rest = &rest[..rest.len().min(2 * token.len() + 64 + after.len())];
                 let value = &rest[..if after.is_empty() { rest.len() } else { memmem::find(rest, after)? }];
                 (!value.is_empty() && !value.iter().any(|byte| b"\"'<> \n".contains(byte))).then_some(value)
             });
-            let first = values.next()?;
-            values.all(|value| value == first).then(|| Bytes::copy_from_slice(first))
+            values.map(Bytes::copy_from_slice).collect()
         };
-        only_value(old).filter(|value| value == token).and_then(|_| only_value(live))
-    })
+        let (then, now) = (values(old), values(live));
+        let is_one = |values: &[Bytes]| values.array_windows().all(|[one, next]| one == next);
+        let index = then.iter().position(|value| value == token)?;
+        match is_one(&then) && is_one(&now) {
+            true => now.first().cloned(),
+            false => (then.len() == now.len() && !then.iter().any(|value| now.contains(value)))
+                .then(|| now[index].clone()),
+        }
+    });
+    found.filter(|new| is_in(token) || is_in(new) || are_draws(token, new))
 }
 
-fn replace(text: &[u8], swaps: &[Swap], is_escaped: bool) -> Option<Vec<u8>> {
+pub(super) fn replace(text: &[u8], swaps: &[Swap], is_escaped: bool) -> Option<Vec<u8>> {
     let mut replaced: Option<Vec<u8>> = None;
     // A token may be part of a longer one.
     let mut swaps: Vec<&Swap> = swaps.iter().collect();

@@ -46,6 +46,8 @@ pub struct Caller {
     /// Stand-ins and the tokens of logins, each with the text that it is keyed as.
     pub(super) aliases: Vec<Swap>,
     pub(super) is_private: bool,
+    /// Its session can hold no more hits for a catch-up.
+    pub(super) is_far_behind: bool,
     pub(super) trace: Id,
     pub(crate) restored_from: Option<Key>,
     pub(crate) repeat: Repeat,
@@ -80,9 +82,12 @@ impl Visit {
             caller.aliases.iter().for_each(|(own, _)| address.echoes.add("token", own));
         }
         if !caller.steps.is_empty() {
-            // A query replaces the last of its kind, so that one cannot matter to it.
-            let own = [Step::of_request(keyed, Class::Query, keyer).kind, repeat_kind(&address)];
-            caller.steps.retain(|step| !own.contains(&step.kind));
+            // A query replaces the last to its path, so that one cannot matter to it.
+            let (own, repeat) = (Step::of_request(keyed, Class::Query, keyer), repeat_kind(&address));
+            let is_replaced = |step: &Step| {
+                step.kind == own.kind && (step.is_raced || (step.has_target_of(&own) && step.history == 0))
+            };
+            caller.steps.retain(|step| step.kind != repeat && !is_replaced(step));
         }
         Self { address, caller, aliased }
     }
@@ -97,12 +102,12 @@ impl Visit {
         self.caller.refused.is_some()
     }
 
-    /// For what is kept without evidence, such as a rendered page: the digest of the steps that the client
-    /// has chosen, if there are any. That leaves out how its session began.
-    pub fn chosen_steps(&self) -> Option<Digest> {
-        let chosen = self.caller.steps.iter().filter(|step| !step.is_raced && step.class != Class::Cookie);
-        let digests: Vec<_> = chosen.map(|step| step.digest().to_le_bytes()).collect();
-        (!digests.is_empty()).then(|| Digest::of_fields(digests))
+    /// Whether the client has taken a step of its own choice. That leaves out how its session began.
+    pub fn has_chosen_steps(&self) -> bool {
+        self.caller
+            .steps
+            .iter()
+            .any(|step| !step.is_raced && !step.is_rotating && step.class != Class::Cookie)
     }
 
     /// Whether the session may be somebody's own.
@@ -178,8 +183,15 @@ impl Exchange<'_> {
         Some(Effect::Step(class))
     }
 
+    /// Whether later requests may depend on this one having been made, given its `reply`.
+    pub fn is_step(&self, reply: &Head) -> bool {
+        let has_cookies = self.visit.has_session() || reply.headers.get("set-cookie").is_some();
+        has_cookies && self.effect(Some(reply)).is_some()
+    }
+
     pub(super) fn step(&self, class: Class) -> Step {
-        Step::of_request(self.keyed(), class, self.keyer)
+        let step = Step::of_request(self.keyed(), class, self.keyer);
+        Step { is_binding: step.is_binding || self.statement() == Some(Statement::Step), ..step }
     }
 
     /// The same for each time that one user makes this request: it has the credentials, and no form token.
@@ -192,6 +204,18 @@ impl Exchange<'_> {
         let passwords = self.keyer.password_digest(self.request).unwrap_or_default();
         let step = self.step(Class::Post).digest().to_le_bytes();
         Digest::of_fields([&step[..], &passwords.0].into_iter().chain(parts))
+    }
+
+    /// Whether the request changes what a site keeps for a client that has no cookie: under a token, or for a user.
+    pub(super) fn starts_bare_session(&self) -> bool {
+        let is_known =
+            || self.visit.address.private || tokens::sent_by(self.request).iter().any(|it| tokens::is_in(it));
+        self.statement() == Some(Statement::Step)
+            || (!self.request.is_safe()
+                && matches!(self.request.control.jar, Jar::Own(_))
+                && !self.keyer.is_strict()
+                && self.effect(None) == Some(Effect::Step(Class::Post))
+                && is_known())
     }
 
     /// Whether the request may be sent in a catch-up.
@@ -210,8 +234,12 @@ impl Exchange<'_> {
             Timing::Untracked => head.headers.get("set-cookie").is_some(),
             timing => timing == Timing::Concurrent,
         };
-        let counts =
-            |step: &&Step| !(ignores_races && step.is_raced) && !context.rotated.contains(&step.kind);
+        // A page that leaves a cookie as it is may well show it, however many others change it.
+        let is_rotated = |step: &Step| {
+            context.rotated.contains(&step.kind)
+                || (step.is_rotating && cookies::set(&head.headers).any(|(name, _)| id([name]) == step.kind))
+        };
+        let counts = |step: &&Step| !(ignores_races && step.is_raced) && !is_rotated(step);
         let [then, now] =
             [&context.steps, now].map(|steps| steps.iter().filter(counts).cloned().collect::<Vec<_>>());
         Contrast::between(&then, &now)
@@ -237,7 +265,13 @@ impl Exchange<'_> {
 
     /// Where a page belongs if the first place for its URL is taken by one with other steps.
     pub(crate) fn beside(&self, first: &Address, place: Id) -> Address {
-        let firm = self.visit.caller.steps.iter().filter(|step| !step.is_raced).map(Step::digest);
+        let firm = self
+            .visit
+            .caller
+            .steps
+            .iter()
+            .filter(|step| !step.is_raced && !step.is_rotating)
+            .map(Step::digest);
         first.with_part("steps", format!("#{:016x}", mix(firm.chain([place]))))
     }
 
@@ -305,7 +339,7 @@ impl Exchange<'_> {
         } else if control.jar == Jar::None || !(sets_news || self.visit.has_session()) {
             return None;
         }
-        let can_catch_up = control.catches_up && self.is_repeatable();
+        let can_catch_up = control.catches_up && self.is_repeatable() && !self.visit.caller.is_far_behind;
         match self.effect(Some(head)) {
             Some(Effect::Login) => Some(crate::Reason::Login),
             Some(Effect::Step(Class::Query)) if !self.request.is_safe() && !sets_news => None,

@@ -9,7 +9,7 @@ use crawlcache::{Control, Head, Headers, Outcome, Request};
 use crawlcache_client::{Fetcher, Transport};
 use crawlcache_crawl::render::{Rendered, revalidate};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use url::Url;
 
 use super::{BrowserRequest, Snapshot, State, browser_state};
@@ -120,6 +120,23 @@ impl Render {
         })
     }
 
+    /// The cookies that the check has got so far, as Playwright's `add_cookies` takes them.
+    fn cookies<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let cookies = self.with_task(|task| task.check.iter().flat_map(Check::cookies).cloned().collect());
+        let cookies: Vec<_> = cookies.unwrap_or_default();
+        let described = cookies.iter().map(|cookie| {
+            let dot = if cookie.domain().is_some() { "." } else { "" };
+            let domain = format!("{dot}{}", String::from(&cookie.domain));
+            let (name, value) = cookie.name_value();
+            let fields = [("name", name), ("value", value), ("domain", &domain), ("path", &cookie.path)];
+            let fields = fields.into_py_dict(py)?;
+            fields.set_item("secure", cookie.secure().unwrap_or_default())?;
+            fields.set_item("httpOnly", cookie.http_only().unwrap_or_default())?;
+            Ok(fields)
+        });
+        described.collect()
+    }
+
     fn confirm(&self, py: Python<'_>) -> Option<Snapshot> {
         let hit = py.detach(|| self.with_task(|task| task.render.confirm(task.check.take()?)));
         hit.flatten().map(|hit| Snapshot(hit.into()))
@@ -170,6 +187,7 @@ impl Render {
             screenshot: screenshot.map(Bytes::copy_from_slice),
             extra: extra.map_or_default(Bytes::copy_from_slice),
         };
+        recording.keeps_cookies = !is_blank;
         if !is_blank && render.has_unnamed_user(&recording) {
             recording
                 .spoil("it sent credentials that its key does not hold; name the user with identity=".into());

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cookie_store::CookieStore;
+use cookie_store::{Cookie, CookieStore};
 use crawlcache_core::snapshot::{Dependency, Purpose};
 use crawlcache_core::{Headers, Jar, Request, cookies};
 use url::Url;
@@ -73,6 +73,11 @@ impl Check {
             self.confirmed += 1;
             self.is_stale |= outcome == Outcome::Stale;
         }
+    }
+
+    /// The cookies that its replies have set, for a browser that goes on to other pages.
+    pub fn cookies(&self) -> impl Iterator<Item = &Cookie<'static>> {
+        self.cookies.iter_unexpired()
     }
 
     pub(super) fn is_unchanged(&self) -> bool {

@@ -36,6 +36,9 @@ const COUNTERS: &str = "page";
 /// The part of a key that holds the digest of [`PageRequest::options`].
 const OPTIONS_PART: &str = "render";
 
+/// Marks a snapshot that was made after steps of a session, or whose own steps later pages may rely on.
+const STEPS_NOTE: &str = "steps";
+
 /// Names one snapshot.
 #[derive(Debug, Clone)]
 pub struct PageRequest {
@@ -136,10 +139,7 @@ impl Engine {
         let digest = |text: &str| format!("#{}", Digest::of(text.as_bytes()));
         let visit = self.visit(&page.request);
         let mut address = visit.address.with_part(OPTIONS_PART, digest(&page.options));
-        if let Some(steps) = visit.chosen_steps() {
-            address = address.with_part("steps", format!("#{steps}"));
-            address.private |= visit.is_private();
-        }
+        address.private |= visit.has_chosen_steps() && visit.is_private();
         if let Some(fragment) = page.request.url.fragment() {
             address = address.with_part("fragment", digest(fragment));
         }
@@ -180,6 +180,12 @@ impl Engine {
         });
         let record = stored.as_ref().map(|stored| &stored.entry.record);
         let decision = policy.decide(&request, &address.url, record, self.now(), self.opened_at);
+        // Only the HTTP layer knows what a session's steps do to a page, and takes the page's own steps.
+        let has_steps = record.is_some_and(|record| record.notes.get(STEPS_NOTE).is_some())
+            || self.visit(&page.request).has_chosen_steps();
+        if has_steps && decision.action == Action::Serve {
+            return (stored, Decision { action: Action::Revalidate, reason: Reason::Step });
+        }
         (stored, decision)
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use crawlcache_core::session::{Exchange, Visit};
 use crawlcache_core::snapshot::{Dependency, Purpose};
 use crawlcache_core::soft_error::soft_error;
 use crawlcache_core::{Digest, Head, Key, Media, Request, Ttl, challenge_vendor, cookies, is_public_header};
@@ -75,10 +76,10 @@ impl Received<'_> {
 #[derive(Debug, Clone)]
 pub struct Sent {
     dependency: Dependency,
-    stored_url: String,
     is_repeatable: bool,
     is_about_visitor: bool,
-    marks: Vec<Digest>,
+    request: Request,
+    visit: Visit,
 }
 
 /// What a render has asked for so far.
@@ -98,6 +99,12 @@ pub struct Recording {
     has_user: bool,
     /// The site says that a document, or data that the page needs, does not exist.
     pub(super) is_gone: bool,
+    /// The browser's session had steps before the page.
+    pub(super) follows_steps: bool,
+    /// One of its requests is a step.
+    pub(super) has_step: bool,
+    /// The browser goes on to other pages with the cookies of this one.
+    pub keeps_cookies: bool,
 }
 
 impl Recording {
@@ -113,13 +120,17 @@ impl Recording {
             flaw: None,
             has_user,
             is_gone: false,
+            follows_steps: false,
+            has_step: false,
+            keeps_cookies: false,
         }
     }
 
     /// Notes a request before it is looked up. It is told to accept no reply older than the page may be.
     pub fn sending(&self, request: &mut Request, purpose: Purpose) -> Sent {
         let engine = &self.cache.engine;
-        let address = engine.visit(request).address;
+        let visit = engine.visit(request);
+        let address = &visit.address;
         let own_ttl = engine.settings.policy.ttl_of(&address.url, None);
         if let Some(Ttl::For(ttl)) = self.ttl.filter(|_| request.control.ttl.is_none())
             && own_ttl.is_some_and(|own| own.covers(ttl))
@@ -150,7 +161,7 @@ impl Recording {
         let is_repeatable = request.method == "GET" && !has_secrets && request.headers.get("range").is_none();
         let is_about_visitor =
             purpose == Purpose::Data && request.method == "GET" && is_about_visitor(&request.url);
-        Sent { dependency, stored_url: address.url, is_repeatable, is_about_visitor, marks: address.marks }
+        Sent { dependency, is_repeatable, is_about_visitor, request: request.clone(), visit }
     }
 
     /// Notes its reply.
@@ -176,7 +187,9 @@ impl Recording {
         {
             self.failed(&sent, &format!("status 200 with {sign}"));
         }
-        let Sent { mut dependency, stored_url, is_repeatable, marks, .. } = sent;
+        let Sent { mut dependency, is_repeatable, request, visit, .. } = sent;
+        let (keyer, policy) = (&self.cache.engine.keyer, &self.cache.settings().policy);
+        self.has_step |= Exchange { keyer, policy, request: &request, visit: &visit }.is_step(head);
         dependency.fingerprint = reply.fingerprint();
         let earlier = self.fingerprints.insert(dependency.key, dependency.fingerprint);
         self.is_checkable &= is_repeatable;
@@ -184,9 +197,13 @@ impl Recording {
             return;
         }
         self.is_checkable &= earlier.is_none() && self.dependencies.len() < MOST_DEPENDENCIES;
-        self.marks.extend(marks);
+        self.marks.extend(visit.address.marks);
         if purpose == Purpose::Data && head.media_type().media() == Media::Json {
-            self.replies.push(DataReply { url: stored_url, status: head.status, body: reply.body.clone() });
+            self.replies.push(DataReply {
+                url: visit.address.url,
+                status: head.status,
+                body: reply.body.clone(),
+            });
         }
         dependency.content_type = head.media_type().essence();
         dependency.checked_at =
@@ -196,7 +213,7 @@ impl Recording {
 
     /// Notes that it got none.
     pub fn failed(&mut self, sent: &Sent, why: &str) {
-        self.spoil(format!("{}: {why}", sent.stored_url));
+        self.spoil(format!("{}: {why}", sent.visit.address.url));
     }
 
     /// Notes anything else that keeps the result from being the whole page.

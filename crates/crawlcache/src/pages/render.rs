@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crawlcache_core::{Action, Address, Body, Decision, Entry, Key, Layer, Reason, Refusal, Reply};
 
-use super::{COUNTERS, Check, PageHit, PageRequest, Recording, Snapshot, Stored};
+use super::{COUNTERS, Check, PageHit, PageRequest, Recording, STEPS_NOTE, Snapshot, Stored};
 use crate::engine::flights::Flight;
 use crate::engine::writer::Job;
 use crate::store::Change;
@@ -68,6 +68,8 @@ impl Render {
         let mut stored = self.stored.take().filter(|_| check.is_unchanged())?;
         let (outcome, reason) = if check.is_stale {
             (Outcome::Stale, Reason::OriginFailed)
+        } else if self.decision.reason == Reason::Step {
+            (Outcome::Hit, Reason::Fresh)
         } else {
             self.cache.pages().note_snapshot(&check.dependencies, self.address.key);
             stored.manifest.dependencies = check.dependencies;
@@ -82,7 +84,9 @@ impl Render {
     /// Starts the log of the browser's requests, and the clock for the time that hits will save.
     pub fn record(&mut self) -> Recording {
         self.started = Instant::now();
-        Recording::new(&self.cache, &self.page.request, self.address.private)
+        let mut recording = Recording::new(&self.cache, &self.page.request, self.address.private);
+        recording.follows_steps = self.cache.engine.visit(&self.page.request).has_chosen_steps();
+        recording
     }
 
     /// Whether the caller has given an identity.
@@ -145,6 +149,9 @@ impl Render {
         }
         let mut entry = Entry::new(Layer::Page, &self.address, head, body, engine.now());
         entry.record.elapsed = elapsed;
+        if recording.follows_steps || (recording.has_step && recording.keeps_cookies) {
+            entry.record.notes.set(STEPS_NOTE, Vec::new());
+        }
         manifest.is_checkable = recording.is_checkable && !recording.dependencies.is_empty();
         manifest.dependencies = recording.dependencies;
         manifest.save_in(&mut entry.record);
