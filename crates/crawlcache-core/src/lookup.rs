@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
-use crate::session::{Context, Contrast, Evidence, Exchange, Repeats, Ticket, Timing, is_asset, reads_same};
+use crate::session::{
+    Context, Contrast, Evidence, Exchange, Repeats, Sessions, Ticket, Timing, is_asset, reads_same,
+};
 use crate::{Action, Address, Decision, Entry, Head, Mode, Reason, Record, Role, Ttl};
 
 /// After this many repeats have read the same with steps between, such a repeat is a hit.
@@ -72,6 +74,17 @@ impl Plan {
             self.stored = Some(entry);
         }
         self
+    }
+
+    /// Notes that `entry` is served, and puts stand-ins in the place of its cookies.
+    pub fn replay(
+        &self,
+        sessions: &mut Sessions,
+        exchange: Exchange<'_>,
+        entry: &mut Entry,
+        now: SystemTime,
+    ) {
+        sessions.replayed(exchange, self.repeats, entry, now);
     }
 
     /// Whether a download has to be given to [`Self::compare`].

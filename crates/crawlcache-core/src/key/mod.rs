@@ -8,12 +8,12 @@ use url::Url;
 
 pub use self::headers::is_public_header;
 pub use self::negotiation::browser_defaults;
+pub(crate) use self::parts::KeyedSession;
 use self::parts::Parts;
 use crate::body_digest::ParsedBody;
 use crate::digest::SlowHash;
 use crate::key_rules::{KeyRules, matches_any};
 use crate::normal_url::{normalise, settle_escapes};
-use crate::session::{self, Caller};
 use crate::standard::Standard;
 use crate::{Address, Digest, KeyPart, MediaType, Mode, Request, secrets};
 
@@ -55,13 +55,8 @@ impl Keyer {
             || secrets::mask_embedded(&normal.text, &self.rules).is_some()
     }
 
-    /// Where the reply to `request` belongs, with each cookie counting by value.
-    pub fn address(&self, request: &Request) -> Address {
-        self.address_of(request, &Caller::by_value(self, request))
-    }
-
     /// Where the reply to `request` belongs, given who makes it.
-    pub(crate) fn address_of(&self, request: &Request, caller: &Caller) -> Address {
+    pub(crate) fn address_of(&self, request: &Request, caller: &KeyedSession<'_>) -> Address {
         let (url, mut parts) = self.parts(request, caller);
         let mut sends_token = false;
         if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty()) {
@@ -114,7 +109,7 @@ impl Keyer {
 
     /// Whether a cookie of this name is left out of the key.
     pub fn ignores_cookie(&self, name: &str) -> bool {
-        session::is_vendors_cookie(name)
+        is_vendors_cookie(name)
             || matches_any(&self.rules.ignore_cookies, name)
             || matches_any(&self.rules.ignore_headers, "cookie")
     }
@@ -135,7 +130,7 @@ impl Keyer {
     }
 
     /// The stored URL, and every part but the body.
-    fn parts(&self, request: &Request, caller: &Caller) -> (String, Parts) {
+    fn parts(&self, request: &Request, caller: &KeyedSession<'_>) -> (String, Parts) {
         let mut parts = Parts::default();
         let url = self.add_url(&request.url, &mut parts);
         for (name, value) in request.headers.iter() {
@@ -189,6 +184,16 @@ impl Keyer {
         }
         normal.text
     }
+}
+
+/// Analytics, load balancers and bot managers set these, and no page depends on them.
+fn is_vendors_cookie(name: &str) -> bool {
+    const NAMES: &str = "_ga _gid _fbp _fbc _clck _clsk _uetsid _uetvid _ttp __gads __gpi __cf_bm _cfuvid __cflb \
+        cf_clearance ak_bmsc bm_sv bm_sz bm_mi _abck datadome awselb gclb";
+    const PREFIXES: &str =
+        "_ga_ _gat _gcl_ __utm _hj _pk_ _ym_ ajs_ awsalb bigipserver arraffinity incap_ses_ visid_incap_";
+    let name = name.to_ascii_lowercase();
+    NAMES.split(' ').any(|each| each == name) || PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
 }
 
 fn names_caller(part: &KeyPart) -> bool {

@@ -1,8 +1,15 @@
 use std::collections::BTreeMap;
 
 use crate::secrets::Echoes;
-use crate::session::Caller;
 use crate::{Address, Digest, KeyPart};
+
+/// What a session adds to a key.
+pub(crate) struct KeyedSession<'a> {
+    /// The name, value and digest of each cookie that is not among its steps.
+    pub(crate) cookies: Vec<(&'a str, &'a [u8], Digest)>,
+    pub(crate) login: Option<Digest>,
+    pub(crate) credentials: &'a [Digest],
+}
 
 /// Gathers the parts of one key. Parts of one name keep their order; names are sorted.
 #[derive(Default)]
@@ -31,7 +38,7 @@ impl Parts {
     }
 
     /// This comes last, since a session's credentials add nothing to a request that shows them.
-    pub(super) fn add_session(&mut self, caller: &Caller) {
+    pub(super) fn add_session(&mut self, caller: &KeyedSession<'_>) {
         let is_shown =
             |digest: &&Digest| self.values.values().any(|it| Digest::of(it.as_bytes()) == **digest);
         let hidden: Vec<Digest> = caller.credentials.iter().filter(|it| !is_shown(it)).copied().collect();
@@ -40,8 +47,8 @@ impl Parts {
         {
             self.add_secret(name.into(), &[], digest);
         }
-        for (cookie, digest) in caller.cookies.iter().filter_map(|it| Some((it, it.keyed_as?))) {
-            self.add_secret(format!("cookie {}", cookie.text), &cookie.value, digest);
+        for &(name, value, digest) in &caller.cookies {
+            self.add_secret(format!("cookie {name}"), value, digest);
         }
     }
 

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use cookie_store::Cookie;
 
 use super::held::{is_stand_in, unquoted};
-use super::record::{Ticket, set_cookie};
+use super::progress::set_cookie;
 use super::state::{LiveCookie, Replayed, Session};
 use super::steps::{Class, Step, id, pattern};
 use super::table::Sessions;
+use super::ticket::{Ticket, TokenSource};
 use super::tokens;
 use super::visit::Exchange;
 use crate::headers::is_among;
@@ -33,14 +34,6 @@ pub enum CatchUp {
     Wait,
     /// Send the request itself.
     Done,
-}
-
-/// A hit that a request has taken values from.
-#[derive(Debug)]
-pub struct TokenSource {
-    hit: Replayed,
-    body: Bytes,
-    values: Vec<Bytes>,
 }
 
 /// The hits that a request may have taken values from, the newest first.

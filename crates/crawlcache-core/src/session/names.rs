@@ -1,18 +1,8 @@
-//! What names suggest. Apart from the vendors' cookies, a match only ever makes the cache more careful.
+//! What names suggest. A match only ever makes the cache more careful.
 
 use url::Url;
 
 use crate::secrets::{self, has_any, squeeze};
-
-/// Analytics, load balancers and bot managers set these, and no page depends on them.
-pub(crate) fn is_vendors_cookie(name: &str) -> bool {
-    const NAMES: &str = "_ga _gid _fbp _fbc _clck _clsk _uetsid _uetvid _ttp __gads __gpi __cf_bm _cfuvid __cflb \
-        cf_clearance ak_bmsc bm_sv bm_sz bm_mi _abck datadome awselb gclb";
-    const PREFIXES: &str =
-        "_ga_ _gat _gcl_ __utm _hj _pk_ _ym_ ajs_ awsalb bigipserver arraffinity incap_ses_ visid_incap_";
-    let name = name.to_ascii_lowercase();
-    NAMES.split(' ').any(|each| each == name) || PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
-}
 
 pub(super) fn is_session_cookie(name: &str) -> bool {
     let word = squeeze(name);

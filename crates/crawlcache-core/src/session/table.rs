@@ -15,7 +15,7 @@ use super::state::Session;
 use super::steps::{Id, id, mix, pattern};
 use super::tokens;
 use super::visit::{Caller, SentCookie};
-use crate::{Digest, Jar, Keyer, Request, cookies};
+use crate::{Address, Digest, Jar, Keyer, Request, cookies};
 
 /// What is forgotten counts by value, which costs misses and nothing else.
 const GENERATION_LENGTH: usize = 20_000;
@@ -117,9 +117,16 @@ impl SentCookie {
     }
 }
 
+impl Keyer {
+    /// Where the reply to `request` belongs, with each cookie counting by value.
+    pub fn address(&self, request: &Request) -> Address {
+        self.address_of(request, &Caller::by_value(self, request).keyed())
+    }
+}
+
 impl Caller {
     /// A request's cookies, each counting by value.
-    pub(crate) fn by_value(keyer: &Keyer, request: &Request) -> Self {
+    fn by_value(keyer: &Keyer, request: &Request) -> Self {
         let sent = cookies::sent(&request.headers).map(|pair| SentCookie::new(request, pair));
         Self { cookies: sent.filter(|it| !it.is_ignored(keyer)).collect(), ..Self::default() }
     }

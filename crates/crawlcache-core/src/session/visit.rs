@@ -10,6 +10,7 @@ use super::evidence::Contrast;
 use super::names;
 use super::steps::{Class, Context, Id, Repeats, Step, Timing, id, mix, pattern};
 use super::tokens::{self, Swap};
+use crate::key::KeyedSession;
 use crate::rule::Statement;
 use crate::{
     Address, Digest, Entry, Head, Jar, Key, KeyPart, Keyer, Media, Policy, Request, cookies, secrets,
@@ -56,6 +57,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub(super) fn keyed(&self) -> KeyedSession<'_> {
+        let cookies = self.cookies.iter().filter_map(|it| Some((&*it.text, &*it.value, it.keyed_as?)));
+        KeyedSession { cookies: cookies.collect(), login: self.login, credentials: &self.credentials }
+    }
+
     /// Its session, or else the one that holds its client's requests without cookies.
     pub(super) fn number(&self, jar: Jar) -> Id {
         self.session.unwrap_or(jar.number())
@@ -77,7 +83,7 @@ impl Visit {
     pub fn new(keyer: &Keyer, request: &Request, mut caller: Caller) -> Self {
         let aliased = tokens::swapped(request, &caller.aliases).map(Box::new);
         let keyed = aliased.as_deref().unwrap_or(request);
-        let mut address = keyer.address_of(keyed, &caller);
+        let mut address = keyer.address_of(keyed, &caller.keyed());
         if aliased.is_some() {
             caller.aliases.iter().for_each(|(own, _)| address.echoes.add("token", own));
         }

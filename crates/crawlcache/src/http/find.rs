@@ -82,7 +82,7 @@ impl Engine {
         let (mut entry, now) = (found.plan.stored.take()?, self.now());
         if outcome != Outcome::Revalidated {
             let exchange = self.exchange(request, &found.visit);
-            self.with_sessions(|sessions| sessions.replayed(exchange, &found.plan, &mut entry, now));
+            self.with_sessions(|sessions| found.plan.replay(sessions, exchange, &mut entry, now));
         }
         let record = &mut entry.record;
         self.count_served(record, outcome, reason, spent);
