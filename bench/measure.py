@@ -24,7 +24,8 @@ def cost_of(command: Sequence[str]) -> Cost:
         timed = ["/usr/bin/time", "--format=%M", f"--output={peak.name}", *command]
         process = subprocess.Popen(timed, stdout=log, stderr=log, cwd=ROOT)
         _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
+        # A crawl of a real site exits with 4 for a folder that the server refuses to list.
+        if os.waitstatus_to_exitcode(status) not in (0, 4):
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read()[-2000:].decode(errors='replace')}")
         return Cost(usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024 / 1e6)

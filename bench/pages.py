@@ -22,6 +22,14 @@ from .sites import POSTGRESQL, PYTHON, Site, serve
 PAGES = 100
 TABS = 3
 READS = 30
+CHAINED_PAGES = 30
+# Two requests, each after the one before, with a short timer after each.
+CHAINED = """<!doctype html><body><script>
+const after = (delay, value) => new Promise(resolve => setTimeout(resolve, delay, value));
+const get = async path => after(30, await (await fetch(path)).text());
+get(`${location.search.slice(1)}.id`).then(id => get(`${id}.txt`))
+    .then(name => document.body.innerHTML = `<${"h1"}>${name}`);
+</script>"""
 
 
 def hit_row(site: Site, scratch: Path) -> list[str]:
@@ -47,7 +55,7 @@ def hit_row(site: Site, scratch: Path) -> list[str]:
     return [site.name, str(len(paths)), f"{own:.3f}", beside(own, peer), f"{sizes[0]:.2f}", beside(*sizes)]
 
 
-async def playwright_seconds(urls: list[str]) -> float:
+async def playwright_seconds(urls: list[str], tabs: int = TABS) -> float:
     """At its fastest: one context, whose tabs are used again and again."""
     started, left = time.perf_counter(), iter(urls)
     async with async_playwright() as playwright:
@@ -60,7 +68,7 @@ async def playwright_seconds(urls: list[str]) -> float:
                 await page.goto(url, wait_until="networkidle")
                 assert "<h1>Item" in await page.content()
 
-        await asyncio.gather(*(tab() for _ in range(TABS)))
+        await asyncio.gather(*(tab() for _ in range(tabs)))
         await browser.close()
     return time.perf_counter() - started
 
@@ -74,7 +82,9 @@ def render_row(scratch: Path) -> list[str]:
     def crawl(summary: str, *flags: str) -> float:
         started = time.perf_counter()
         common = [f"--url-list={scratch}/urls", f"--cache={scratch}/cache", f"-w={TABS}", "-rps=100000"]
-        said = subprocess.check_output([CRAWLCACHE, "--browser", *common, *flags], text=True)
+        said = subprocess.check_output(
+            [CRAWLCACHE, "--browser", "--browser-wait=networkidle", *common, *flags], text=True
+        )
         assert summary in said and " 0 failures" in said, said
         return time.perf_counter() - started
 
@@ -86,6 +96,26 @@ def render_row(scratch: Path) -> list[str]:
     return [f"{cold:.1f}", beside(cold, peer, 1), f"{checked:.2f} ({cold / checked:.0f}× faster)"]
 
 
+def chained_row(scratch: Path) -> list[str]:
+    site, cache = scratch / "chained", f"--cache={scratch}/chained-cache"
+    site.mkdir()
+    (site / "index.html").write_text(CHAINED)
+    for number in range(CHAINED_PAGES):
+        (site / f"{number}.id").write_text(f"item-{number}")
+        (site / f"item-{number}.txt").write_text(f"Item {number}")
+    with serve(site) as base:
+        urls = [f"{base}?{number}" for number in range(CHAINED_PAGES)]
+        started = time.perf_counter()
+        subprocess.check_output([CRAWLCACHE, "crawl", *urls, "--browser", "-w=1", "-rps=100000", cache])
+        own, peer = time.perf_counter() - started, asyncio.run(playwright_seconds(urls, tabs=1))
+        for number, url in enumerate(urls):
+            ran = subprocess.run(
+                [CRAWLCACHE, "render", url, cache], capture_output=True, text=True, check=True
+            )
+            assert ": hit" in ran.stderr and f"<h1>Item {number}<" in ran.stdout, ran
+    return [f"{own:.1f}", beside(own, peer, 1)]
+
+
 def run() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rows = [hit_row(site, Path(scratch, site.name)) for site in (POSTGRESQL, PYTHON)]
@@ -93,3 +123,5 @@ def run() -> None:
         print_table("Snapshots: CPU up to the HTML string, and size", columns, rows)
         title = f"{PAGES} pages built by JavaScript, {TABS} at once: seconds"
         print_table(title, ["Rendered", "Playwright", "Expired, unchanged"], [render_row(Path(scratch))])
+        title = f"{CHAINED_PAGES} pages with chained requests and short timers, one tab: seconds"
+        print_table(title, ["Rendered", "Playwright"], [chained_row(Path(scratch))])

@@ -29,7 +29,9 @@ class Adapters:
         return self.command("get", self.base + path, *flags)
 
     def crawl(self, path: str, *flags: str) -> "Job":
-        return self.command("crawl", self.base + path, "-rps=1000", "-mvu=30", "--timeout=20", *flags)
+        return self.command(
+            "crawl", self.base + path, "-rps=1000", "-mvu=30", "--timeout=20", "--retries=0", *flags
+        )
 
     def recrawl(self, path: str) -> "Job":
         crawl = self.crawl(path, "--mode=refresh")
@@ -154,7 +156,7 @@ def pages(by: Adapters) -> Iterator[Case]:
     yield html, "second crawl: 100 MB of URLs", by.recrawl("/moved-base/50000"), fine, "parsed", 100
     yield html, "crawl: 33 MB of tags", by.crawl("/tags/33"), fine, "parsed", 500
     yield html, "crawl: a million attributes", by.crawl("/attributes/1000000"), fine, "parsed", 150
-    yield html, "crawl: 200 MB", by.crawl("/text/200"), "links are not followed", "stored", 500
+    yield html, "crawl: 200 MB", by.crawl("/text/200"), "left out the links", "stored", 500
     yield html, "extract: 33 MB", by.extract("/text/33"), title, "parsed", 300
     yield html, "extract: 200 MB", by.extract("/text/200"), "page is larger than", "refused", 500
     depth = "HTML depth, 512"

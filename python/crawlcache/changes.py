@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     class CrawlOptions(TypedDict, total=False):
         headers: dict[str, str]
         single_page: bool
+        no_parent: bool
+        follow_traps: bool
         include_regex: Names
         ignore_regex: Names
         ignore_robots_txt: bool
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
         workers: int
         max_reqs_per_sec: float
         timeout: float
+        retries: int
         proxy: str
 
 
@@ -38,6 +41,8 @@ class Changes:
     unchecked: int
     is_first: bool
     """There was no earlier crawl to compare with."""
+    is_complete: bool
+    """No limit or failure cut the crawl short."""
 
     @classmethod
     def parse(cls, text: str) -> Changes:
@@ -51,6 +56,7 @@ class Changes:
             unchanged=report["unchanged"],
             unchecked=report["unchecked"],
             is_first=all(crawl["since"] is None for crawl in report["crawls"]),
+            is_complete=report["complete"],
         )
 
     def __bool__(self) -> bool:

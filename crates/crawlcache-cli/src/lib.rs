@@ -12,7 +12,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
 
-/// Exit codes, as SiteOne Crawler has them.
+/// Exit codes. Those that SiteOne Crawler has mean the same.
 mod exit {
     pub(crate) const FINE: u8 = 0;
     pub(crate) const FAILED: u8 = 1;

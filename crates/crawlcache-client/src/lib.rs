@@ -16,6 +16,8 @@
 mod async_cache;
 mod body;
 mod catch_up;
+mod cookie_file;
+mod cookie_jar;
 mod fetch;
 #[cfg(feature = "middleware")]
 pub mod middleware;

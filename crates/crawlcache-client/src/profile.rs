@@ -1,13 +1,15 @@
 //! Who the client says it is, and to whom.
 
 use base64::Engine;
-use crawlcache::{Control, Headers, Invalid, Jar, Request};
-use crawlcache_core::is_public_header;
+use crawlcache::{Control, Headers, Invalid, Jar, Outcome, Request};
+use crawlcache_core::session::is_opaque;
+use crawlcache_core::{cookies, is_public_header};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use crate::Resolve;
+use crate::cookie_jar::CookieJar;
+use crate::{Fetched, Resolve, cookie_file};
 
 const SIGNATURE: &str = concat!("crawlcache/", env!("CARGO_PKG_VERSION"));
 
@@ -48,6 +50,8 @@ pub struct Profile {
     start: Url,
     headers: Headers,
     device: Device,
+    cookies: CookieJar,
+    has_session_in_file: bool,
     /// The addresses that [`crate::Transport`] overrides. A staging server's page is not the live one.
     pub resolve: Vec<Resolve>,
     /// Goes with every request.
@@ -66,6 +70,8 @@ impl Profile {
             start: without_user(start),
             headers,
             device,
+            cookies: CookieJar::default(),
+            has_session_in_file: false,
             resolve: Vec::new(),
             control: Control { jar: Jar::None, ..Control::default() },
         };
@@ -105,6 +111,41 @@ impl Profile {
         self.set_header("Authorization", &basic(credentials))
     }
 
+    /// Takes the cookies of a `cookies.txt` with this name and text. Each goes where a browser would send it.
+    pub fn set_cookies(&mut self, name: &str, text: &str) -> Result<(), Invalid> {
+        let store = cookie_file::parse(text).map_err(|why| Invalid::new("cookie file", name, why))?;
+        let is_session = |it: &cookie_store::Cookie<'_>| is_opaque(it.name(), it.value().as_bytes());
+        self.has_session_in_file =
+            store.iter_any().any(|it| it.domain.matches(&self.start) && is_session(it));
+        self.cookies = CookieJar::new(store);
+        Ok(())
+    }
+
+    /// Whether the user has given a cookie that may stand for a login on the start host.
+    pub fn has_login(&self) -> bool {
+        self.has_session_in_file
+            || cookies::sent(&self.headers)
+                .any(|(name, value)| is_opaque(&String::from_utf8_lossy(name), value))
+    }
+
+    /// One that keeps the cookies which sites set, as a browser does. Others keep only the user's up to date.
+    #[must_use]
+    pub fn new_session(&self) -> Self {
+        let control = Control { jar: Jar::own(), catches_up: true, ..self.control.clone() };
+        Self { cookies: self.cookies.for_new_session(), control, ..self.clone() }
+    }
+
+    /// Takes the cookies of the reply for `url`, also if that is a hit.
+    pub fn keep_cookies(&self, url: &Url, reply: &Fetched) {
+        let is_live = !matches!(reply.outcome, Outcome::Hit | Outcome::Stale);
+        self.cookies.keep(url, &reply.head, &self.headers, is_live);
+    }
+
+    /// The request for the start URL as it is before any site has changed a cookie.
+    pub fn first_request(&self) -> Request {
+        Self { cookies: self.cookies.as_given(), ..self.clone() }.request(&self.start)
+    }
+
     /// The GET request for `url`.
     pub fn request(&self, url: &Url) -> Request {
         let mut request = Request::new("GET", without_user(url));
@@ -114,6 +155,7 @@ impl Profile {
             // Any header that we do not know may be a credential.
             request.headers.retain(|name, _| is_public_header(name));
         }
+        self.cookies.add_to(&mut request);
         if let Some(credentials) = credentials_in(url) {
             request.headers.set("Authorization", basic(&credentials));
         }

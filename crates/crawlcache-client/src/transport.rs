@@ -24,6 +24,8 @@ pub struct Transport {
     pub timeout: Duration,
     /// Whether `timeout` also bounds each request as a whole, which ends a body that never does.
     pub timeout_is_total: bool,
+    /// A bound on each request as a whole, if `timeout` is not that.
+    pub longest_request: Option<Duration>,
     /// An HTTP or SOCKS proxy. Without one, the usual environment variables apply.
     pub proxy: Option<Url>,
     /// Connect directly, whatever those variables say.
@@ -39,6 +41,7 @@ impl Default for Transport {
         Self {
             timeout: Duration::from_secs(30),
             timeout_is_total: false,
+            longest_request: None,
             proxy: None,
             ignore_proxy_variables: false,
             resolve: Vec::new(),
@@ -48,9 +51,15 @@ impl Default for Transport {
 }
 
 impl Transport {
-    /// A crawl's defaults: five seconds for a whole request.
+    /// A crawl's defaults: no body may go on for ever.
     pub fn for_crawl() -> Self {
-        Self { timeout: Duration::from_secs(5), timeout_is_total: true, ..Self::default() }
+        Self { longest_request: Some(Duration::from_mins(10)), ..Self::default() }
+    }
+
+    /// Sets the user's timeout. In a crawl that is for the whole request, as it is in SiteOne Crawler.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+        self.timeout_is_total |= self.longest_request.take().is_some();
     }
 
     /// Parses `host:port`, or a URL with the scheme http, https, socks5 or socks5h.
@@ -94,8 +103,8 @@ impl Transport {
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true);
-        if self.timeout_is_total {
-            builder = builder.timeout(self.timeout);
+        if let Some(total) = self.timeout_is_total.then_some(self.timeout).or(self.longest_request) {
+            builder = builder.timeout(total);
         }
         if self.ignore_proxy_variables {
             builder = builder.no_proxy();

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use bytes::Bytes;
-use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use crate::Headers;
 
@@ -57,7 +57,7 @@ pub fn reader<'a>(headers: &Headers, wire: impl BufRead + 'a) -> io::Result<Box<
 
 fn undo<'a>(coding: &[u8], mut input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
     Ok(match coding {
-        b"gzip" | b"x-gzip" => Box::new(MultiGzDecoder::new(input)),
+        b"gzip" | b"x-gzip" => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
         // The standard says zlib, whose first four bits are 8; some servers send bare deflate.
         b"deflate" if input.fill_buf()?.first().is_some_and(|byte| byte & 0x0f == 8) => {
             Box::new(ZlibDecoder::new(input))
@@ -69,6 +69,22 @@ fn undo<'a>(coding: &[u8], mut input: impl BufRead + 'a) -> io::Result<Box<dyn R
             return Err(io::Error::other(format!("unknown content coding {}", unknown.escape_ascii())));
         }
     })
+}
+
+/// Reads gzip members for as long as one follows. Browsers ignore whatever else a server appends.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+            if let count @ 1.. = member.read(buffer)? {
+                return Ok(count);
+            }
+            let has_more = matches!(member.get_mut().fill_buf()?, [0x1f] | [0x1f, 0x8b, ..]);
+            self.0 = self.0.take().filter(|_| has_more).map(|done| GzDecoder::new(done.into_inner()));
+        }
+        Ok(0)
+    }
 }
 
 /// Undoes the `Content-Encoding` of a whole body, giving up past `limit` bytes.

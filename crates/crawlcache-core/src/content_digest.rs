@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Digest, Notes};
 
 const TEXT_NOTE: &str = "gist";
-const WHOLE_NOTE: &str = "gist-whole";
+const WHOLE_NOTE: &str = "gist-whole-2";
 
 /// Tells whether two replies read the same, after their bodies are gone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

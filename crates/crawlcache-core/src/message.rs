@@ -122,6 +122,9 @@ pub struct Control {
     pub is_unordered: bool,
     /// The caller's own digest of the request, which stands for all of the key but the identity.
     pub fingerprint: Option<Bytes>,
+    /// When the job began that this request is part of. What it fetches counts as being that old, and expires
+    /// a little early, so that a job which runs once per TTL never gets the pages of its last run.
+    pub job_started: Option<SystemTime>,
     /// The time by which freshness is judged, in place of the cache's clock.
     pub now: Option<SystemTime>,
 }

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 /// The note in which a crawler keeps the links of a page.
-pub const LINKS_NOTE: &str = "links";
+pub const LINKS_NOTE: &str = "links-2";
 
 /// Named values that an adapter keeps with an entry, such as the links found in its body.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -107,7 +107,10 @@ impl Policy {
             {
                 (Action::Revalidate, Reason::Refresh)
             }
-            (_, Some(record), Some(ttl)) if record.is_fresh(control.ttl.unwrap_or(ttl), now) => {
+            (_, Some(record), Some(ttl))
+                if record
+                    .is_fresh(control.ttl.unwrap_or(ttl).for_job(control.job_started.is_some()), now) =>
+            {
                 (Action::Serve, Reason::Fresh)
             }
             (Mode::Refresh, Some(_), _) => (Action::Revalidate, Reason::Refresh),
@@ -162,6 +165,12 @@ impl Policy {
                 Some(standard) => standard.serves_stale(request, stored, status, now),
                 None => status.is_none_or(|status| (500..600).contains(&status)),
             }
+    }
+
+    /// The time from which the age of a reply that arrives `now` is counted.
+    pub fn checked_at(&self, request: &Request, now: SystemTime) -> SystemTime {
+        let start = request.control.job_started.filter(|_| self.mode.standard().is_none());
+        start.map_or(now, |start| start.min(now))
     }
 
     /// Whether a record is one that this mode could have stored.

@@ -58,13 +58,18 @@ pub struct Dependency {
     pub cookie_names: Vec<String>,
     /// The reply's type, by which a rule may set its TTL.
     pub content_type: String,
-    /// The digest of what a page can read of the reply.
+    /// The digest of what a page can read of the reply; all zeros if the request failed.
     pub fingerprint: Digest,
     /// When the origin last sent or confirmed it.
     pub checked_at: SystemTime,
 }
 
 impl Dependency {
+    /// Whether the page was made without it. No failure is cached, so each use of the page asks again.
+    pub fn has_failed(&self) -> bool {
+        self.fingerprint == Digest::default()
+    }
+
     /// `None` if a rule says never to store it.
     pub fn ttl(&self, policy: &Policy) -> Option<Ttl> {
         if policy.rules.is_empty() {
@@ -105,13 +110,19 @@ impl Manifest {
     }
 
     /// Whether the snapshot and all its replies are fresh, each by its own TTL unless there is a `page_ttl`.
-    pub fn is_fresh(&self, record: &Record, policy: &Policy, page_ttl: Option<Ttl>, now: SystemTime) -> bool {
-        let ttl = |own: Option<Ttl>| own.map(|own| page_ttl.unwrap_or(own));
+    pub fn is_fresh(
+        &self,
+        record: &Record,
+        policy: &Policy,
+        page_ttl: Option<Ttl>,
+        is_job: bool,
+        now: SystemTime,
+    ) -> bool {
+        let ttl = |own: Option<Ttl>| own.map(|own| page_ttl.unwrap_or(own).for_job(is_job));
         ttl(policy.ttl_of(&record.url, Some(&record.head))).is_some_and(|ttl| record.is_fresh(ttl, now))
-            && self
-                .dependencies
-                .iter()
-                .all(|it| ttl(it.ttl(policy)).is_some_and(|ttl| ttl.lasts(it.checked_at, now)))
+            && self.dependencies.iter().all(|it| {
+                !it.has_failed() && ttl(it.ttl(policy)).is_some_and(|ttl| ttl.lasts(it.checked_at, now))
+            })
     }
 }
 

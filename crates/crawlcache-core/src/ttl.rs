@@ -29,6 +29,16 @@ impl Ttl {
         units::parse_duration(text).map(Self::For).or_else(|_| text.parse())
     }
 
+    /// As it is for a [job](crate::Control::job_started). A daily one may start over an hour early, as it
+    /// does when clocks change.
+    #[must_use]
+    pub fn for_job(self, is_job: bool) -> Self {
+        match self {
+            Self::For(ttl) if is_job => Self::For(ttl - ttl / 20),
+            other => other,
+        }
+    }
+
     /// Whether something of this age is still fresh.
     pub fn covers(self, age: Duration) -> bool {
         match self {

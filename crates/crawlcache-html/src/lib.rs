@@ -22,7 +22,7 @@ pub use dom::{
     Base, Css, Document, Fact, Limits, Lines, Node, Tag, XPath, dom_skeleton_hash, mask, protected_email,
     quoted, split_outside_brackets, tidy, unmasked,
 };
-pub use links::{LinkKind, Links};
+pub use links::{LinkKind, Links, is_route};
 pub use text::{decode_plain_text, decode_text, encode_text};
 
 /// Why a page or a selector cannot be used.

@@ -39,15 +39,18 @@ fn plan(url: &str, options: &Bound<'_, PyDict>) -> PyResult<(Plan, Transport)> {
                 }
             }
             "single_page" => plan.scope.single_page = option.switch()?,
+            "no_parent" => plan.scope.no_parent = option.switch()?,
+            "follow_traps" => plan.scope.follow_traps = option.switch()?,
             "include_regex" => plan.scope.include = filters()?,
             "ignore_regex" => plan.scope.ignore = filters()?,
             "ignore_robots_txt" => plan.obey_robots = !option.switch()?,
-            "max_visited_urls" => (plan.max_visited, plan.max_queue) = (count()?, count()?),
+            "max_visited_urls" => plan.max_visited = count()?,
             "workers" => plan.workers = count()?,
             "max_reqs_per_sec" => {
                 plan.interval = option.check(parse_rate(&option.take::<f64>("a number")?.to_string()))?
             }
-            "timeout" => transport.timeout = option.duration()?,
+            "timeout" => transport.set_timeout(option.duration()?),
+            "retries" => plan.retries = option.take("a whole number")?,
             "proxy" => transport.proxy = Some(option.check(Transport::parse_proxy(&option.text()?))?),
             _ => return Err(option.unknown()),
         }

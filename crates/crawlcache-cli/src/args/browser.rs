@@ -14,12 +14,18 @@ use super::{RequestArgs, StorageArgs, checked};
 #[derive(Args)]
 #[command(next_help_heading = "Browser")]
 pub(crate) struct BrowserArgs {
-    /// When a page is ready: networkidle, load, domcontentloaded or selector:CSS
-    #[arg(long, value_name = "WAIT", default_value = "networkidle", value_parser = checked(str::parse::<Wait>))]
+    /// When a page is ready: settled, networkidle, load, domcontentloaded or selector:CSS
+    #[arg(long, value_name = "WAIT", default_value = "settled", value_parser = checked(str::parse::<Wait>))]
     browser_wait: Wait,
     /// How long a page may take to get ready
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = checked(parse_timeout))]
     browser_timeout: Duration,
+    /// Click the first element that matches and is shown, if there is one (repeatable)
+    #[arg(long, value_name = "CSS")]
+    browser_click: Vec<String>,
+    /// Scroll down until nothing more comes
+    #[arg(long)]
+    browser_scroll: bool,
     /// Refuse the browser's requests for these URLs, such as '*.tracker.example/*' (repeatable)
     #[arg(long, value_name = "PATTERN")]
     browser_block: Vec<String>,
@@ -32,6 +38,7 @@ impl BrowserArgs {
     pub(crate) fn options(&self, request: &RequestArgs) -> Result<Options, Invalid> {
         let mut options = Options::default();
         (options.wait, options.timeout) = (self.browser_wait.clone(), self.browser_timeout);
+        (options.clicks, options.scroll) = (self.browser_click.clone(), self.browser_scroll);
         options.device = request.device;
         self.browser_block.iter().try_for_each(|pattern| options.block(pattern))?;
         Ok(options)

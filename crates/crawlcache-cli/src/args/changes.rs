@@ -11,7 +11,7 @@ use super::{CrawlArgs, ShowArgs};
 
 #[derive(Args)]
 #[command(
-    after_help = "Exits with 2 if pages or records are new, changed or gone, else with 1 if any failed, else with 0."
+    after_help = "Exits with 0 if nothing changed, 2 if pages or records are new, changed or gone, 4 if the crawl was incomplete, and 1 if nothing could be compared."
 )]
 pub(crate) struct ChangesArgs {
     #[command(flatten)]

@@ -35,6 +35,9 @@ pub(crate) struct CrawlArgs {
     /// Requests a second, for the whole crawl; hits do not count
     #[arg(long = "max-reqs-per-sec", value_name = "RATE", default_value = "10", value_parser = checked(parse_rate))]
     interval: Duration,
+    /// How often a URL is asked for again after no reply or a server error
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(..=100))]
+    retries: u32,
     /// Obey neither robots.txt nor its Crawl-delay
     #[arg(long)]
     ignore_robots_txt: bool,
@@ -65,6 +68,12 @@ struct ScopeArgs {
     /// Only the start pages and their assets
     #[arg(long)]
     single_page: bool,
+    /// Only the pages in the start URL's folder and below
+    #[arg(long)]
+    no_parent: bool,
+    /// Follow links that look like a calendar, a session id or an endless path
+    #[arg(long)]
+    follow_traps: bool,
     /// The most path segments of a page: /a/b has 2; 0 is no limit
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_depth: usize,
@@ -113,17 +122,17 @@ struct ScopeArgs {
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
     /// The most URLs to visit
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..))]
     max_visited_urls: u32,
     /// The most URLs to keep waiting
-    #[arg(long, value_name = "N", default_value_t = 9_000, value_parser = clap::value_parser!(u32).range(1..))]
-    max_queue_length: u32,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_queue_length: Option<u32>,
     /// Skip longer URLs
-    #[arg(long, value_name = "N", default_value_t = 2083)]
+    #[arg(long, value_name = "N", default_value_t = 8000)]
     max_url_length: usize,
     /// After this many 404s for URLs with one last segment, queue no more of those
-    #[arg(long, value_name = "N", default_value_t = 5)]
-    max_non200_responses_per_basename: usize,
+    #[arg(long, value_name = "N")]
+    max_non200_responses_per_basename: Option<usize>,
     /// A larger page is stored, but not searched for links
     #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = checked(parse_size))]
     max_html_size: u64,
@@ -147,8 +156,9 @@ impl CrawlArgs {
             interval: self.interval,
             obey_robots: !self.ignore_robots_txt,
             max_visited: self.limits.max_visited_urls as usize,
-            max_queue: self.limits.max_queue_length as usize,
-            max_errors_per_basename: self.limits.max_non200_responses_per_basename,
+            max_queue: self.limits.max_queue_length.map_or(usize::MAX, |length| length as usize),
+            retries: self.retries,
+            max_errors_per_basename: self.limits.max_non200_responses_per_basename.unwrap_or(usize::MAX),
             max_html_size: self.limits.max_html_size,
             browser: self.browser.options(&self.request)?,
             ..Plan::new(self.request.profile(&start)?)
@@ -175,6 +185,8 @@ impl ScopeArgs {
             ignore: filters(&self.ignore_regex)?,
             filter_pages_only: self.regex_filtering_only_for_pages,
             single_page: self.single_page,
+            no_parent: self.no_parent,
+            follow_traps: self.follow_traps,
             max_depth: Some(self.max_depth).filter(|depth| *depth > 0),
             disabled: assets
                 .into_iter()

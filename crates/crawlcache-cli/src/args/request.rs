@@ -1,5 +1,6 @@
 //! The flags that shape requests.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,7 +10,9 @@ use crawlcache_core::units::parse_duration;
 use url::Url;
 
 use super::cache::MethodArgs;
+use super::text_file::read_text;
 use super::{PolicyArgs, checked};
+use crate::terminal;
 
 #[derive(Args)]
 #[command(next_help_heading = "Request")]
@@ -20,6 +23,9 @@ pub(crate) struct RequestArgs {
     /// Basic credentials, for the start host only
     #[arg(long, value_name = "USER:PASSWORD", env = "CRAWLCACHE_HTTP_AUTH", hide_env_values = true)]
     http_auth: Option<String>,
+    /// A cookies.txt, as curl, wget and browser extensions write it
+    #[arg(long, value_name = "FILE")]
+    cookies: Option<PathBuf>,
     /// desktop, tablet or mobile: picks the User-Agent
     #[arg(long, default_value = "desktop", value_parser = checked(str::parse::<Device>))]
     pub(super) device: Device,
@@ -52,6 +58,15 @@ impl RequestArgs {
         if let Some(credentials) = self.http_auth.as_ref().filter(|it| !it.is_empty()) {
             profile.set_basic_auth(credentials)?;
         }
+        if let Some(path) = &self.cookies {
+            profile.set_cookies(&path.display().to_string(), &read_text(path, "cookie file")?)?;
+            if profile.request(start).headers.get("cookie").is_none() {
+                terminal::say(&format!(
+                    "note: {} has no cookie for the first URL that is still valid",
+                    path.display()
+                ));
+            }
+        }
         profile.add_header_lines(&self.header)?;
         profile.resolve.clone_from(&self.transport.resolve);
         Ok(profile)
@@ -65,7 +80,7 @@ impl RequestArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Request")]
 pub(super) struct TransportArgs {
-    /// For crawl, the time for a whole request [default: 5]; otherwise the longest silence [default: 30; for proxy, 120]
+    /// The longest silence [default: 30; for proxy, 120]. Given to a crawl, the time for a whole request
     #[arg(long, value_name = "SECONDS", value_parser = checked(parse_timeout))]
     timeout: Option<Duration>,
     /// Go through this proxy: host:port of an HTTP one, or an http, https, socks5 or socks5h URL
@@ -80,9 +95,9 @@ pub(super) struct TransportArgs {
 }
 
 impl TransportArgs {
-    pub(super) fn over(&self, defaults: Transport) -> Transport {
+    pub(super) fn over(&self, mut defaults: Transport) -> Transport {
+        self.timeout.inspect(|timeout| defaults.set_timeout(*timeout));
         Transport {
-            timeout: self.timeout.unwrap_or(defaults.timeout),
             proxy: self.proxy.clone(),
             resolve: self.resolve.clone(),
             accept_invalid_certs: self.accept_invalid_certs,

@@ -9,7 +9,7 @@ use crawlcache_core::units::show_time;
 use crawlcache_crawl::changes::{ChangeTag, Changes, Kind, all_changes, check_view};
 use crawlcache_crawl::{changes_since, refreshing};
 
-use super::crawl::{OutputFiles, crawl_showing_progress, summary};
+use super::crawl::{OutputFiles, crawl_showing_progress, omissions};
 use crate::args::{ChangesArgs, Common, DiffArgs};
 use crate::exit;
 use crate::terminal::{self, counted};
@@ -21,7 +21,7 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     let (view, args) = (args.view.view()?, &args.crawl);
     let plan = args.has_start().then(|| args.plan()).transpose()?;
     if plan.as_ref().is_some_and(|plan| plan.browser.is_some()) && !view.is_whole() {
-        let why = "rendered pages are compared whole, since no earlier snapshot is kept";
+        let why = "rendered pages are compared whole";
         return Err(Invalid::new("flag", "--browser", why).into());
     }
     let start = plan.as_ref().map(|plan| plan.profile.start());
@@ -31,12 +31,13 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
     check_view(&cache, &view)?;
 
     let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
-    let (mut began, mut interrupted) = (None, false);
+    let (mut began, mut interrupted, mut left_out) = (None, false, Vec::new());
     if let Some(plan) = plan.as_ref().and_then(|plan| refreshing(&cache, plan)) {
         began = Some(SystemTime::now());
         let report = crawl_showing_progress(&fetcher, &plan, args.hide_progress_bar, |_| {})?;
-        if !report.is_complete() {
-            summary(&report, &cache.counts()).lines().for_each(terminal::say);
+        left_out = omissions(&report);
+        if common.wants_json() {
+            left_out.iter().for_each(|line| terminal::say(line));
         }
         interrupted = report.interrupted;
     }
@@ -45,15 +46,26 @@ pub(crate) fn changes(common: &Common, args: &ChangesArgs, out: &mut dyn Write) 
         None => all_changes(&cache, &view)?,
     };
 
+    if plan.as_ref().is_some_and(|plan| plan.profile.has_login()) && all.iter().any(|it| it.since.is_none()) {
+        terminal::say(
+            "note: only crawls with the same cookies are compared; if you log in anew each time, add \
+             --identity USER --ignore-cookie NAME",
+        );
+    }
     let json = format!("{}\n", terminal::json(&format!("{:#}", Changes::all_to_json(&all))));
-    let text: String =
-        all.iter().flat_map(lines).map(|line| format!("{}\n", terminal::line(&line))).collect();
+    let text: String = all
+        .iter()
+        .flat_map(lines)
+        .chain(left_out)
+        .map(|line| format!("{}\n", terminal::line(&line)))
+        .collect();
     files.write(&json, &text)?;
     out.write_all(if common.wants_json() { json.as_bytes() } else { text.as_bytes() })?;
     Ok(match all.iter().flat_map(|changes| &changes.pages).map(|page| page.kind).min() {
         _ if interrupted => exit::INTERRUPTED,
+        Some(Kind::Failed) if all.iter().all(|each| each.unchanged == 0 || each.is_complete) => exit::FAILED,
+        _ if all.iter().any(|each| !each.is_complete) => exit::PARTIAL,
         None => exit::FINE,
-        Some(Kind::Failed) => exit::FAILED,
         Some(_) => exit::CHANGED,
     })
 }

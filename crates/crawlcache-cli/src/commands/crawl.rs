@@ -8,7 +8,7 @@ use anyhow::Context;
 use crawlcache::{Cache, Counts, Invalid, Outcome};
 use crawlcache_client::{Fetcher, Transport};
 use crawlcache_core::units::{show_duration, show_size};
-use crawlcache_crawl::{Event, Page, Plan, Report, Skip, crawl};
+use crawlcache_crawl::{Event, Page, Plan, Report, Skip, Trap, crawl};
 use indicatif::{ProgressBar, ProgressStyle};
 use url::Url;
 
@@ -50,6 +50,7 @@ pub(crate) fn run(common: &Common, args: &CrawlArgs, out: &mut dyn Write) -> any
     Ok(match pages_found {
         _ if report.interrupted => exit::INTERRUPTED,
         0 => exit::NO_PAGE,
+        _ if !report.is_complete() => exit::PARTIAL,
         _ => exit::FINE,
     })
 }
@@ -183,15 +184,39 @@ pub(super) fn summary(report: &Report, counts: &Counts) -> String {
             show_duration(counts.render_time_saved())
         ));
     }
-    for (skip, count) in &report.skipped {
-        let urls = counted(*count as u64, "URL", "URLs");
-        lines.push(match skip {
-            Skip::Robots => format!("Left out {urls} that robots.txt disallows."),
-            limit => format!("Cut short by --{limit}: left out {urls}."),
-        });
+    lines.extend(omissions(report));
+    lines.join("\n") + "\n"
+}
+
+/// A line for each reason that URLs were left out.
+pub(super) fn omissions(report: &Report) -> Vec<String> {
+    let urls = |count: usize| counted(count as u64, "URL", "URLs");
+    let skipped = report.skipped.iter().map(|(skip, &count)| match skip {
+        Skip::Robots => format!("Left out {} that robots.txt disallows.", urls(count)),
+        Skip::Logout => format!("Left out {} that would log out.", urls(count)),
+        Skip::MaxHtmlSize => format!("Cut short by --{skip}: left out the links of {}.", urls(count)),
+        limit => format!("Cut short by --{limit}: left out {}.", urls(count)),
+    });
+    let trapped = report.traps.iter().map(|(trap, (count, first))| {
+        let what = match trap {
+            Trap::Calendar => "of a calendar that had nothing more to say",
+            Trap::SessionId => "that differ from others by a session id",
+            Trap::EndlessPath => "on a path that grows without end",
+            Trap::EndlessList => "of a list that only repeats itself",
+            Trap::LongChain => "after a very long chain of pages that differ only in numbers",
+        };
+        format!("Left out {} {what}, such as {first} (--follow-traps goes on).", urls(*count))
+    });
+    let mut lines: Vec<_> = skipped.chain(trapped).collect();
+    let unanswered = report.failures + report.count(Outcome::Stale);
+    if unanswered > 0 {
+        lines.push(format!(
+            "Incomplete: {} failed, and what only those link to may be missing.",
+            urls(unanswered)
+        ));
     }
     if report.interrupted {
         lines.push("Interrupted. The next run goes on from the cache.".into());
     }
-    lines.join("\n") + "\n"
+    lines
 }

@@ -80,6 +80,7 @@ impl JsonReport {
             "bytesSaved": counts.bytes_saved(),
             "timeSaved": rounded(counts.time_saved().as_secs_f64()),
             "skipped": report.skipped.iter().map(|(skip, count)| (skip.name(), count)).collect::<BTreeMap<_, _>>(),
+            "traps": report.traps.iter().map(|(trap, (count, _))| (trap.name(), count)).collect::<BTreeMap<_, _>>(),
             "complete": report.is_complete(),
         });
         let crawler = json!({ "name": "crawlcache", "version": env!("CARGO_PKG_VERSION") });

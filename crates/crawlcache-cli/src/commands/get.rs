@@ -14,7 +14,7 @@ use crate::{exit, terminal};
 
 pub(crate) fn run(common: &Common, args: &GetArgs, out: &mut dyn Write) -> anyhow::Result<u8> {
     let asked = &args.request;
-    let profile = asked.shape.profile(&asked.url)?;
+    let profile = asked.shape.profile(&asked.url)?.new_session();
     let cache = common.open(args.storage.apply(asked.settings()), Some(&asked.url))?;
     let fetcher = Fetcher::new(cache.clone(), asked.shape.transport(Transport::default()));
     let runtime = super::runtime()?;
@@ -39,6 +39,7 @@ pub(crate) fn run(common: &Common, args: &GetArgs, out: &mut dyn Write) -> anyho
             Err(FetchError::Offline(miss)) => bail!(miss),
             other => other.with_context(|| url.clone())?,
         };
+        profile.keep_cookies(&request.url, &fetched);
         if !common.wants_json() {
             terminal::say(&format!("{} {url}: {}", fetched.head.status, provenance(&fetched)));
         }

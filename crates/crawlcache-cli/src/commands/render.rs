@@ -42,10 +42,12 @@ pub(crate) fn run(common: &Common, args: &RenderArgs, out: &mut dyn Write) -> an
             "replies": replies.collect::<Value>(),
             "cache": rendered.outcome.name(), "reason": rendered.reason.name(), "age": rendered.age.as_secs_f64(),
             "refused": rendered.refusal.map(|refusal| refusal.name()), "flaw": rendered.flaw,
+            "missing": page.missing,
         });
         terminal::print_json(out, &report)?;
     } else {
         terminal::say(&format!("{} {url}: {}", page.status, provenance(&rendered)));
+        page.missing.iter().for_each(|missing| terminal::say(&format!("note: rendered without {missing}")));
         let text = if io::stdout().is_terminal() { terminal::block(&html).into() } else { html };
         writeln!(out, "{text}")?;
     }

@@ -49,7 +49,7 @@ impl Site {
 
     /// The exit code, then each page that is listed.
     fn changes(&self, flags: &str) -> String {
-        self.listed(&format!("changes SITE/ -rps=100000 {flags}"))
+        self.listed(&format!("changes SITE/ -rps=100000 --retries=0 {flags}"))
     }
 
     fn listed(&self, line: &str) -> String {
@@ -171,6 +171,24 @@ fn data_links_images_and_shadow_roots_are_compared() {
 }
 
 #[test]
+fn what_a_page_shows_without_words_is_compared() {
+    let pairs = [
+        ("<button>Kup</button>", "<button disabled>Kup</button>", "{+disabled: Kup"),
+        ("<select><option>M<option disabled>L", "<select><option disabled>M<option>L", "[-L-]{+M+}"),
+        ("<b>9 zł</b>", "<del>9 zł</del>", "{+struck out: 9 zł"),
+        ("<b>9 zł</b>", "<b style='text-decoration: line-through'>9 zł</b>", "{+struck out: 9 zł"),
+        (r#"<p data-x='{"a":5,"csrf":"TOKEN"}'>"#, r#"<p data-x='{"a":6,"csrf":"TOKEN"}'>"#, "[-5-]{+6+}"),
+    ];
+    for (before, after, diff) in pairs {
+        let site = Site::new(&[("/", &format!("<h1>Diuna</h1>{before}"))]);
+        assert_eq!([(); 2].map(|()| site.changes("")), ["0"; 2], "{before}");
+        site.set("/", html(format!("<h1>Diuna</h1>{after}")));
+        assert_eq!(site.changes(""), "2, changed /", "{after}");
+        site.run("diff SITE/").says(diff);
+    }
+}
+
+#[test]
 fn a_parameter_or_all_links_can_be_ignored() {
     let page =
         "<a href='https://ads.example/?zz=TOKEN&to=1'>Buy</a><img src='https://ads.example/i?zz=TOKEN'>";
@@ -230,8 +248,8 @@ fn a_failure_is_neither_gone_nor_new_however_long_it_lasts() {
     site.changes("");
     site.set("/hub", reply(500, "", "oops"));
     site.set("/", html(links(["/hub", "/"])));
-    assert_eq!(site.changes(""), "2, changed /, gone /old, failed /hub");
-    site.run("changes").says("(status 500)").says("2 not checked");
+    assert_eq!(site.changes(""), "4, changed /, failed /hub");
+    site.run("changes").says("(status 500)").says("3 not checked");
     for round in 0..11 {
         site.set("/", if round % 2 == 0 { Vec::new() } else { reply(403, "", "no") });
         assert_eq!(site.changes(""), "1, failed /");
@@ -239,7 +257,7 @@ fn a_failure_is_neither_gone_nor_new_however_long_it_lasts() {
     site.set("/", html(links(["/hub", "/"])));
     site.set("/hub", html(links(["/a"])));
     site.set("/b", html("edited meanwhile"));
-    assert_eq!(site.changes(""), "2, changed /b");
+    assert_eq!(site.changes(""), "2, changed /b, gone /old");
 }
 
 #[test]
@@ -247,7 +265,7 @@ fn a_narrower_crawl_loses_no_page() {
     let site =
         Site::new(&[("/", &links(["/a", "/b"])), ("/a", &links(["/deep"])), ("/b", "b"), ("/deep", "deep")]);
     for flags in ["", "--single-page", "--single-page", "--ignore-regex=/a", "", "--max-visited-urls=2", ""] {
-        assert_eq!(site.changes(flags), "0", "{flags}");
+        assert_eq!(site.changes(flags), if flags.contains("max-") { "4" } else { "0" }, "{flags}");
     }
     site.set("/robots.txt", reply(200, "", "User-agent: *\nDisallow: /a"));
     site.set("/extra", html("not linked"));
@@ -272,7 +290,9 @@ fn a_page_goes_with_the_sitemap_that_listed_it() {
     assert_eq!(site.changes("--single-page"), "0");
     site.set("/a.xml", reply(500, "", "oops"));
     site.set("/all.xml", list("sitemap", &["/a.xml"]));
-    assert_eq!(site.changes(""), "2, gone /b, failed /a.xml");
+    assert_eq!(site.changes(""), "4, failed /a.xml");
+    site.set("/a.xml", list("url", &["/a"]));
+    assert_eq!(site.changes(""), "2, gone /b");
 }
 
 #[test]
@@ -398,7 +418,7 @@ fn what_cannot_be_compared_is_an_error_that_says_why() {
     let errors = [
         ("changes", 1, "no crawl is recorded"),
         ("changes --cache=nowhere", 101, "no cache there"),
-        ("changes SITE/down", 1, "no page answered"),
+        ("changes SITE/down --retries=0", 1, "no page answered"),
         ("changes SITE/typo", 1, "no page could be checked"),
         ("changes SITE/ --no-cache", 1, "cannot be written"),
         ("changes SITE/ --selector=p[", 101, "selector"),

@@ -113,7 +113,8 @@ fn verify_finds_damage_and_gc_mends_it_touching_nothing_else() {
     let (user, _) = filled();
     let foreign = ["notes.txt", "crawlcache.db.bak", "old.cache"].map(|name| user.cache().join(name));
     foreign.iter().for_each(|path| std::fs::write(path, "mine").unwrap());
-    assert_eq!(user.run("verify").says("5 entries sound, 0 damaged").code, 0);
+    // Five replies, and the session that one of them began.
+    assert_eq!(user.run("verify").says("6 entries sound, 0 damaged").code, 0);
 
     let mut files = user.cache().read_dir().unwrap().map(|file| file.unwrap().path());
     let path = files.find(|path| path.extension().is_some_and(|end| end == "pack")).unwrap();
@@ -121,7 +122,7 @@ fn verify_finds_damage_and_gc_mends_it_touching_nothing_else() {
     let at = pack.windows(8).position(|bytes| bytes == b"<p>c</p>").unwrap();
     pack[at + 3] = b'x';
     std::fs::write(&path, pack).unwrap();
-    assert_eq!(user.run("verify").says("is not as it was written").says("5 entries sound").code, 1);
+    assert_eq!(user.run("verify").says("is not as it was written").says("6 entries sound").code, 1);
     assert_eq!(user.run("gc -o json").json()["damaged"], 0);
     assert_eq!(user.run("verify").code, 0);
 
@@ -135,7 +136,7 @@ fn verify_finds_damage_and_gc_mends_it_touching_nothing_else() {
         .unwrap();
     assert_eq!(user.run("verify").says("/c: its checksum does not match").code, 1);
     assert_eq!(user.run("gc -o json").json()["damaged"], 1);
-    assert_eq!(user.run("verify").says("4 entries sound").code, 0);
+    assert_eq!(user.run("verify").says("5 entries sound").code, 0);
     assert_eq!(user.run("gc --expired -hct 1ms --rule type:image/*=forever -o json").json()["expired"], 3);
     user.run("rm --all").says("Removed 1 reply");
     assert!(foreign.iter().all(|path| std::fs::read(path).unwrap() == b"mine"));

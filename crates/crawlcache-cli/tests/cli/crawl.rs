@@ -168,6 +168,7 @@ fn a_limit_is_reported_and_cuts_at_the_same_place_each_time() {
     {
         let user = User::new();
         let first = user.crawl(&site.url("/"), &format!("-w 8 {flags}"));
+        assert_eq!(first.code, 4);
         assert_eq!(first.says(&format!("Cut short by --{limit}")).json()["stats"]["complete"], false);
         assert_eq!(user.crawl(&site.url("/"), flags).tally(), [first.tally()[2], 0, 0, 0], "{flags}");
     }
@@ -218,7 +219,7 @@ fn each_bad_reply_costs_one_url() {
     });
     let user = User::new();
     let ran = user.crawl(&site.url("/"), "-t 1 --max-body-size 1MB --max-html-size 10kB");
-    assert_eq!((ran.code, ran.tally()[3]), (0, bad.len() as u64), "{}", ran.err);
+    assert_eq!((ran.code, ran.tally()[3]), (4, bad.len() as u64), "{}", ran.err);
     for message in [
         "a redirect loop",
         "more than 20 redirects",
@@ -243,7 +244,7 @@ fn an_expired_site_that_is_down_is_served_stale_and_reported() {
     let user = User::new();
     user.crawl(&site.url("/"), "");
     let stale = user.crawl(&site.url("/"), "-hct 1ms");
-    assert_eq!((stale.code, &stale.says("stale: http").json()["stats"]["stale"]), (0, &1.into()));
+    assert_eq!((stale.code, &stale.says("stale: http").json()["stats"]["stale"]), (4, &1.into()));
     let refreshed = user.crawl(&site.url("/"), "--mode=refresh");
     assert_eq!((refreshed.code, refreshed.tally()), (3, [0, 0, 0, 1]));
 }

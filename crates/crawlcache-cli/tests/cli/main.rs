@@ -3,7 +3,10 @@
 mod bad_input;
 mod changes;
 mod commands;
+mod cookies;
 mod crawl;
+#[cfg(unix)]
+mod daily;
 mod extract;
 mod format;
 mod limits;
@@ -15,7 +18,10 @@ mod price_watch;
 mod real_sites;
 #[cfg(unix)]
 mod render;
+#[cfg(unix)]
+mod settling;
 mod siteone;
 mod support;
 #[cfg(unix)]
 mod unix_faults;
+mod whole;

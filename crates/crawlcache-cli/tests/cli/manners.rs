@@ -51,7 +51,10 @@ fn a_429_pauses_the_host_and_is_retried() {
         "/a" if refusals.fetch_add(1, SeqCst) == 0 => reply(429, "Retry-After: 1\r\n", ""),
         _ => html(links(["/a", "/b"])),
     });
-    assert_eq!(User::new().crawl(&site.url("/"), "-w 1 -irt").says("pausing for 1s").tally(), [0, 0, 3, 0]);
+    assert_eq!(
+        User::new().crawl(&site.url("/"), "-w 1 -irt --retries=3").says("pausing for 1s").tally(),
+        [0, 0, 3, 0]
+    );
     let log = site.take_log();
     assert!(log[1].path == "/a" && span(&log[1..3]) > Duration::from_millis(990), "{log:?}");
 }

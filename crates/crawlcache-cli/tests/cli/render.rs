@@ -138,7 +138,7 @@ fn records_follow_the_shop_as_items_change_and_go() {
 fn a_bad_page_costs_that_page_only() {
     let pages = [
         ("/hangs", "<script>for (;;);</script>", "timed out"),
-        ("/restless", "<script>setInterval(() => fetch('/dialogs'), 50)</script>", "waiting for networkidle"),
+        ("/restless", "<script>setInterval(() => fetch('/dialogs'), 50)</script>", "waiting for settled"),
         ("/no-script", "<script src='/gone.js'></script>", "gone.js: status 404"),
         ("/no-data", "<script>fetch('/down')</script>", "down: status 500"),
         ("/socket", "<script>new WebSocket(`ws://${location.host}/live`)</script>", "WebSocket"),

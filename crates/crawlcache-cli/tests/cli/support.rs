@@ -81,8 +81,8 @@ impl User {
         self.run_args(&line.split_whitespace().collect::<Vec<_>>())
     }
 
-    /// A fast crawl with JSON output.
+    /// A fast crawl with JSON output, and no retries unless `flags` ask for some.
     pub fn crawl(&self, url: &str, flags: &str) -> Ran {
-        self.run(&format!("--url={url} -rps=100000 -o=json {flags}"))
+        self.run(&format!("--url={url} -rps=100000 -o=json --retries=0 {flags}"))
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::View;
 use super::diff::require_history;
-use super::noise::without_noise;
+use super::noise::{Names, without_noise};
 use crate::history::{Check, Crawl, Seen, Visit, all_crawls, crawls};
 
 crawlcache_core::named_enum! {
@@ -53,6 +53,8 @@ pub struct Changes {
     pub unchanged: u64,
     /// How many the later crawl did not get to.
     pub unchecked: u64,
+    /// No limit, failure or interruption cut the later crawl short.
+    pub is_complete: bool,
 }
 
 impl Changes {
@@ -67,6 +69,7 @@ impl Changes {
         let mut report = json!({
             "crawls": all.iter().map(crawl).collect::<Value>(),
             "unchanged": all.iter().map(|each| each.unchanged).sum::<u64>(),
+            "complete": all.iter().all(|each| each.is_complete),
             "unchecked": all.iter().map(|each| each.unchecked).sum::<u64>(),
         });
         for &kind in Kind::ALL {
@@ -109,8 +112,15 @@ fn compare(cache: &Cache, start: &str, crawls: &[Crawl], view: &View) -> Result<
         return Ok(None);
     };
     let (since, until) = (earlier.map(|crawl| crawl.started_at), later.started_at);
-    let mut changes =
-        Changes { start: start.into(), since, until, pages: Vec::new(), unchanged: 0, unchecked: 0 };
+    let mut changes = Changes {
+        start: start.into(),
+        since,
+        until,
+        pages: Vec::new(),
+        unchanged: 0,
+        unchecked: 0,
+        is_complete: later.complete,
+    };
     let was_cut_short = earlier.is_some_and(|crawl| !crawl.complete);
     for (before, after) in pair(earlier.unwrap_or(later), later) {
         let Some(visit) = after.or(before) else { continue };
@@ -118,8 +128,8 @@ fn compare(cache: &Cache, start: &str, crawls: &[Crawl], view: &View) -> Result<
         let (kind, detail) = match (was, after.map(|visit| (&visit.check, visit.seen))) {
             (_, Some((Check::Failed(why), _))) => (Kind::Failed, why.clone()),
             _ if visit.is_sitemap => continue,
-            (Some(was), None) if was.is_page() => (Kind::Gone, "no longer linked".into()),
-            (Some(was), Some((Check::Skipped, _))) if was.is_page() => {
+            (Some(was), None) if was.is_page() && later.complete => (Kind::Gone, "no longer linked".into()),
+            (Some(was), None | Some((Check::Skipped, _))) if was.is_page() => {
                 changes.unchecked += 1;
                 continue;
             }
@@ -157,7 +167,7 @@ fn compare(cache: &Cache, start: &str, crawls: &[Crawl], view: &View) -> Result<
 fn judge(cache: &Cache, was: Seen, now: Seen, view: &View) -> Result<Option<(Kind, String)>, Error> {
     let changed = |detail: &str| Some((Kind::Changed, detail.to_owned()));
     let differs = was.content.differs_from(now.content);
-    // A record from release 0.1 knows only the text, but the version itself may still be stored.
+    // Of an earlier release's record only the text is of use, but the version itself may still be stored.
     let knows_all = was.content.whole.is_some() == now.content.whole.is_some() || now.is_rendered;
     Ok(match (was.is_page(), now.is_page()) {
         _ if now.status >= 400 => Some((Kind::Gone, format!("status {}", now.status))),
@@ -196,11 +206,12 @@ fn finds_part(cache: &Cache, crawl: &Crawl, view: &View) -> bool {
 
 /// Finds each page of one crawl in the other, even if its link holds a token that has changed.
 fn pair<'a>(earlier: &'a Crawl, later: &'a Crawl) -> Vec<(Option<&'a Visit>, Option<&'a Visit>)> {
-    let names: [fn(&Visit) -> Option<String>; 4] = [
+    let names: [fn(&Visit) -> Option<String>; 5] = [
         |visit| Some(format!("{} {}", visit.url, visit.seen?.key)),
         // Masked URLs look alike, so those that read the same go first.
         |visit| Some(format!("{} {}", without_noise(&visit.url), visit.seen?.content.text)),
         |visit| Some(without_noise(&visit.url)),
+        |visit| Some(Names::default().target(&visit.url).into()),
         |visit| Some(format!("{} {}", visit.url.split_once('?')?.0, visit.seen?.content.text)),
     ];
     let mut olds: Vec<Option<&Visit>> = earlier.visits.iter().map(Some).collect();

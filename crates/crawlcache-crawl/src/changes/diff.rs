@@ -1,6 +1,8 @@
 //! Two versions of one entry.
 
+use crawlcache::pages::Pages;
 use crawlcache::{Cache, Error, Location};
+use crawlcache_core::snapshot::Manifest;
 use crawlcache_core::units::{show_size, show_time};
 use crawlcache_core::{Entry, Invalid, Key, Record};
 use serde_json::{Value, json};
@@ -59,13 +61,25 @@ impl Diff {
 
 /// How the page at `url` last changed: in what `view` shows, or without one in its source. Of
 /// several entries for the URL it takes that of this cache's identity and partition which was
-/// fetched last.
+/// fetched last, or the page's snapshot if that is as new.
 pub fn diff(cache: &Cache, url: &Url, view: Option<&View>) -> Result<Diff, Error> {
     require_history(cache, "diff")?;
     let own = cache.entries().keyer().address(&crawlcache_core::Request::new("GET", url.clone())).parts;
     let mut records = cache.entries().records_for(url)?;
-    records.retain(|record| record.method != "HEAD" && own.iter().all(|part| record.parts.contains(part)));
+    let is_own =
+        |record: &Record| record.method != "HEAD" && own.iter().all(|part| record.parts.contains(part));
+    records.retain(is_own);
     let record = records.into_iter().max_by_key(|it| (!it.private, it.method == "GET", it.checked_at));
+    let snapshots = cache.pages().list_for(url)?.into_iter().map(|page| page.record);
+    let snapshot = snapshots
+        .filter(|it| view.is_some() && is_own(it) && Pages::has_fragment(it, url.fragment()))
+        .filter(|it| {
+            record
+                .as_ref()
+                .is_none_or(|reply| it.checked_at >= reply.checked_at && it.private <= reply.private)
+        })
+        .max_by_key(|it| (!it.private, it.checked_at));
+    let record = snapshot.or(record);
     let absent = || Error::Absent(format!("nothing is stored for {}", cache.stored_url(url)));
     diff_entry(cache, &record.ok_or_else(absent)?.key, view)
 }
@@ -74,7 +88,8 @@ pub fn diff(cache: &Cache, url: &Url, view: Option<&View>) -> Result<Diff, Error
 pub fn diff_entry(cache: &Cache, key: &Key, view: Option<&View>) -> Result<Diff, Error> {
     require_history(cache, "diff")?;
     let after = cache.entries().get(key)?.ok_or_else(|| Error::Absent("that entry is not stored".into()))?;
-    let history = cache.entries().history(key)?;
+    let (after, history) = (as_page(after), cache.entries().history(key)?);
+    let history: Vec<_> = history.into_iter().map(as_page).collect();
     let mut versions = std::iter::once(&after).chain(&history);
     if view
         .is_some_and(|view| view.selects() && !versions.any(|it| view.finds_part(&it.record.head, &it.body)))
@@ -91,6 +106,15 @@ pub fn diff_entry(cache: &Cache, key: &Key, view: Option<&View>) -> Result<Diff,
         }
     }
     Ok(diff)
+}
+
+/// Of a snapshot, only its DOM.
+fn as_page(mut entry: Entry) -> Entry {
+    if let Some(manifest) = Manifest::of(&entry.record) {
+        entry.body.truncate(manifest.html_size);
+        entry.record.head.headers.set("Content-Type", "text/html; charset=utf-8");
+    }
+    entry
 }
 
 pub(super) fn require_history(cache: &Cache, job: &str) -> Result<(), Invalid> {

@@ -12,8 +12,18 @@ fn digest(text: &str) -> i64 {
 
 /// The digest of what a reply says; `None` if its body is not text.
 pub fn content_digest(head: &Head, body: &[u8]) -> Option<ContentDigest> {
+    digest_and(head, body, |_| ()).map(|(digest, ())| digest)
+}
+
+/// That digest, and what `read` makes of the reply's text.
+pub(crate) fn digest_and<T>(
+    head: &Head,
+    body: &[u8],
+    read: impl FnOnce(&str) -> T,
+) -> Option<(ContentDigest, T)> {
     let reading = View::default().reading(head, body)?;
-    Some(ContentDigest { text: digest(reading.plain_text()), whole: Some(digest(&reading.whole)) })
+    let text = reading.plain_text();
+    Some((ContentDigest { text: digest(text), whole: Some(digest(&reading.whole)) }, read(text)))
 }
 
 /// The digest of a redirect to this URL.

@@ -112,6 +112,12 @@ pub fn without_noise(url: &str) -> String {
     std::iter::once(path).chain(pairs.filter(|pair| !holds_token(pair))).collect::<Vec<_>>().join("&")
 }
 
+/// Whether a parameter's name says that a random value belongs to the visit.
+pub(crate) fn names_visit(name: &str) -> bool {
+    let name = Name::of(name, &[]);
+    name.is_of_visit || name.token.0 != usize::MAX
+}
+
 fn holds_token(pair: &str) -> bool {
     pair.split_once('=').is_some_and(|(name, value)| is_token(token_length(name), value))
 }
@@ -196,7 +202,7 @@ fn has(list: &str, word: &str) -> bool {
 }
 
 /// Whether it is hex, a UUID or base 64, and not words joined by dashes.
-fn is_random(value: &str) -> bool {
+pub(crate) fn is_random(value: &str) -> bool {
     let bytes = value.as_bytes();
     if bytes.len() < 16
         || !bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_+/=%.~".contains(byte))

@@ -107,6 +107,7 @@ impl View {
                 Fact::Property(name, value)
                     if names.get(&name).has_noise(&value) || names.get(&name).is_ignored => {}
                 Fact::Property(name, value) => whole.extend(["\n", &name, ": ", &names.lasting(&value)]),
+                Fact::State(state, text) => whole.extend(["\n", state, ": ", &text]),
                 Fact::Json(data) => {
                     let mut normalise = |data: &str| json::normalise(data, Origin::Page, &mut names);
                     // Sites leave line ends in their strings, which JSON forbids.

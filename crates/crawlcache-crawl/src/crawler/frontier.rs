@@ -1,20 +1,30 @@
 //! The URLs that a crawl has seen, and the limits on taking more.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use crawlcache_html::{LinkKind, Links};
+use crawlcache_html::{LinkKind, Links, is_route};
 use url::{Position, Url};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
-use super::scope::site_of;
+use super::login::looks_like_logout;
+use super::outline::Outline;
+use super::scope::{folder_of, site_of};
+use super::traps::{Repetition, SessionIds, Trap};
 use super::{Page, Plan, Skip, Task};
+use crate::history::Seen;
 
 const MOST_REDIRECTS: usize = 20;
+/// How often a redirect may lead back to a URL, now with a cookie.
+const MOST_COOKIE_ROUNDS: usize = 2;
+/// A page with more new links is a list and no trap, so they are queued without being held in memory.
+const MOST_LINKS_AT_ONCE: usize = 10_000;
 const MOST_REMEMBERED_LINKS: usize = 1 << 20;
 
 pub(super) struct Frontier<'a> {
     plan: &'a Plan,
     own_sites: Vec<String>,
+    /// The site and folder of each start URL, if the crawl has to stay in those.
+    folders: Vec<(String, String)>,
     seen: HashSet<u128>,
     /// Links that are dealt with, by directory and reference. Most links are on many pages, and
     /// this spares resolving them again.
@@ -23,13 +33,22 @@ pub(super) struct Frontier<'a> {
     /// Skips for which `skipped` had no room. A URL may be among them twice.
     unlisted: BTreeMap<Skip, usize>,
     disallowed: usize,
+    /// URLs that were queued again.
+    repeats: usize,
+    has_login: bool,
     errors_by_basename: HashMap<String, usize>,
-    new: Vec<Task>,
+    repetition: Repetition,
+    session_ids: SessionIds,
+    trapped: HashMap<u128, Trap>,
+    /// The first URL of each kind of trap.
+    first_trapped: BTreeMap<Trap, Url>,
+    new: VecDeque<Task>,
     done: usize,
 }
 
-fn id(url: &Url) -> u128 {
-    xxh3_128(url[..Position::AfterQuery].as_bytes())
+/// A fragment that is still on a URL is a route.
+pub(super) fn id(url: &Url) -> u128 {
+    xxh3_128(url.as_str().as_bytes())
 }
 
 /// The last segment, unless it is one that many good pages share.
@@ -46,37 +65,68 @@ impl<'a> Frontier<'a> {
         let mut frontier = Self {
             plan,
             own_sites: vec![site_of(start).to_owned()],
+            folders: Vec::new(),
             seen: HashSet::new(),
             settled_links: HashSet::default(),
             skipped: HashMap::new(),
             unlisted: BTreeMap::new(),
             disallowed: 0,
+            repeats: 0,
+            has_login: plan.profile.has_login(),
             errors_by_basename: HashMap::new(),
-            new: Vec::new(),
+            repetition: Repetition::default(),
+            session_ids: SessionIds::default(),
+            trapped: HashMap::new(),
+            first_trapped: BTreeMap::new(),
+            new: VecDeque::new(),
             done: 0,
         };
         for (index, url) in std::iter::once(start).chain(&plan.seeds).enumerate() {
-            let is_sitemap =
-                [".xml", ".xml.gz"].iter().any(|end| url.path().to_ascii_lowercase().ends_with(end));
+            let ends = [".xml", ".xml.gz", ".rss", ".atom", "sitemap.txt"];
+            let is_sitemap = ends.iter().any(|end| url.path().to_ascii_lowercase().ends_with(end));
             let kind = if is_sitemap { LinkKind::Sitemap } else { LinkKind::Page };
-            frontier.admit(Task {
-                url: url.clone(),
-                kind,
-                may_be_page: false,
-                is_seed: true,
-                is_start: index == 0,
-                chain: Vec::new(),
-            });
+            frontier.add_folder(url);
+            let url = frontier.without_anchor(url.clone());
+            frontier.admit(Task { is_seed: true, is_start: index == 0, ..Task::found(url, kind) });
         }
         frontier
     }
 
-    pub(super) fn take_new(&mut self) -> impl Iterator<Item = Task> {
-        self.new.drain(..)
+    /// At most `room` of the queue. URLs that may only differ by a session id wait until the crawl `is_idle`.
+    pub(super) fn take_new(&mut self, room: usize, is_idle: bool) -> impl Iterator<Item = Task> {
+        while is_idle && self.new.is_empty() {
+            let released = self.session_ids.release();
+            if released.is_empty() {
+                break;
+            }
+            released.into_iter().for_each(|task| self.admit(task));
+        }
+        self.new.drain(..room.min(self.new.len()))
+    }
+
+    /// Each kind of trap, with the number of links into it and the first of them.
+    pub(super) fn traps(&self) -> impl Iterator<Item = (Trap, usize, &Url)> {
+        let count = |trap| self.trapped.values().filter(|each| **each == trap).count();
+        let traps = self.first_trapped.iter().map(move |(trap, url)| (*trap, count(*trap), url));
+        let sessions = self.session_ids.left_out().map(|(count, url)| (Trap::SessionId, count, url));
+        traps.chain(sessions).filter(|(_, count, _)| *count > 0)
+    }
+
+    /// Notes a page that is too large to be searched for links.
+    pub(super) fn skip_links_of(&mut self, url: &Url) {
+        self.skip(id(url), Skip::MaxHtmlSize);
+    }
+
+    /// Whether a page is one that the crawl already has under another session id.
+    pub(super) fn is_duplicate(&mut self, task: &Task, page: &Page, outline: Option<Outline>) -> bool {
+        let seen = page.answer.as_ref().ok().filter(|_| page.failure.is_none()).map(|answer| answer.seen);
+        let is_duplicate = self.session_ids.visited(&task.url, seen, outline);
+        self.done += usize::from(is_duplicate);
+        is_duplicate
     }
 
     pub(super) fn known(&self) -> usize {
-        self.seen.len() - self.disallowed
+        self.seen.len() + self.repeats - self.disallowed
     }
 
     pub(super) fn skipped(&self) -> BTreeMap<Skip, usize> {
@@ -93,42 +143,73 @@ impl<'a> Frontier<'a> {
 
     /// Queues what a visited page leads to. A redirect that goes nowhere becomes the page's
     /// failure. Returns what the user should be told.
-    pub(super) fn follow(&mut self, task: &Task, page: &mut Page, links: &Links) -> Option<String> {
+    pub(super) fn follow(
+        &mut self,
+        task: &Task,
+        page: &mut Page,
+        links: &Links,
+        outline: Option<Outline>,
+    ) -> Option<String> {
         self.done += 1;
-        let head = &page.answer.as_ref().ok()?.head;
+        let answer = page.answer.as_ref().ok()?;
+        let head = &answer.head;
         if let Some(name) = basename(&task.url).filter(|_| head.status >= 400 && page.failure.is_none()) {
             *self.errors_by_basename.entry(name.to_owned()).or_default() += 1;
         }
         if !head.is_redirect() {
-            self.follow_links(task, links);
+            let found = self.new_links(task, links);
+            let in_headers = head.headers.iter().filter_map(|(name, value)| Links::in_header(name, value));
+            let in_headers = in_headers.filter(|_| task.kind == LinkKind::Page && head.status < 300);
+            let found = in_headers.fold(found, |mut all, links| {
+                all.extend(self.new_links(task, &links));
+                all
+            });
+            self.follow_links(task, outline.map(|outline| (answer.seen, outline)), found);
             return None;
         }
         let target =
             head.redirect_target(&task.url).filter(|target| matches!(target.scheme(), "http" | "https"))?;
+        let mut target = self.without_anchor(target);
+        if target.fragment().is_none() {
+            target.set_fragment(task.url.fragment());
+        }
         let chain = [&task.chain[..], &[id(&task.url)]].concat();
-        if chain.contains(&id(&target)) {
+        let got_cookie = task.got_cookie || head.headers.get("set-cookie").is_some();
+        let rounds = chain.iter().filter(|each| **each == id(&target)).count();
+        if rounds > if got_cookie { MOST_COOKIE_ROUNDS } else { 0 } {
             page.failure = Some("a redirect loop".into());
+        } else if rounds > 0 {
+            self.repeats += 1;
+            self.new.push_front(Task { url: target, chain, got_cookie, ..*task });
         } else if chain.len() > MOST_REDIRECTS {
             page.failure = Some(format!("more than {MOST_REDIRECTS} redirects in a row"));
         } else {
-            return self.follow_redirect(Task { url: target, chain, ..*task }, &task.url);
+            return self.follow_redirect(Task { url: target, chain, got_cookie, ..*task }, &task.url);
         }
         None
     }
 
     /// Queues the sitemaps that robots.txt names, unless the user chose the pages.
-    pub(super) fn add_sitemaps(&mut self, start: &Url, sitemaps: Vec<Url>) {
-        if !self.plan.scope.single_page && self.plan.seeds.is_empty() && !start.path().contains(".xml") {
+    pub(super) fn add_sitemaps(&mut self, start: &Task, sitemaps: Vec<Url>) {
+        if !self.plan.scope.single_page && self.plan.seeds.is_empty() && start.kind != LinkKind::Sitemap {
             for url in sitemaps {
-                self.offer(Task {
-                    url,
-                    kind: LinkKind::Sitemap,
-                    may_be_page: false,
-                    is_seed: false,
-                    is_start: false,
-                    chain: Vec::new(),
-                });
+                self.offer(Task::found(self.without_anchor(url), LinkKind::Sitemap));
             }
+        }
+    }
+
+    /// Only a browser makes a page of a route.
+    fn without_anchor(&self, mut url: Url) -> Url {
+        if !(self.plan.browser.is_some() && url.fragment().is_some_and(is_route)) {
+            url.set_fragment(None);
+        }
+        url
+    }
+
+    fn add_folder(&mut self, url: &Url) {
+        let (site, folder) = folder_of(url);
+        if self.plan.scope.no_parent && !self.folders.iter().any(|it| it.0 == site && it.1 == folder) {
+            self.folders.push((site.to_owned(), folder.to_owned()));
         }
     }
 
@@ -138,6 +219,13 @@ impl<'a> Frontier<'a> {
             here == there || there.ends_with(&format!(".{here}")) || here.ends_with(&format!(".{there}"));
         if next.is_start && is_related && here != there {
             self.own_sites.push(there.to_owned());
+        }
+        if next.is_seed && is_related {
+            // `/docs` turns out to be a folder, and not a page at the root.
+            if self.plan.seeds.is_empty() && next.url.path().strip_suffix('/') == Some(from.path()) {
+                self.folders.clear();
+            }
+            self.add_folder(&next.url);
         }
         if !next.is_seed {
             self.offer(next);
@@ -151,7 +239,34 @@ impl<'a> Frontier<'a> {
         None
     }
 
-    fn follow_links(&mut self, task: &Task, links: &Links) {
+    /// Queues a page's new links, but for those into a trap.
+    fn follow_links(&mut self, task: &Task, reading: Option<(Seen, Outline)>, found: Vec<(u64, Task)>) {
+        let heeds_traps = !self.plan.scope.follow_traps;
+        let reading = reading.filter(|_| heeds_traps && task.kind == LinkKind::Page);
+        let page = reading.map(|(seen, outline)| self.repetition.read(task, seen, outline, &found));
+        self.session_ids.linked(found.iter().map(|(_, next)| &next.url));
+        for (link, mut next) in found {
+            let is_page = next.kind == LinkKind::Page;
+            match page.as_ref().filter(|_| is_page).map(|page| page.lineage_of(&next.url)) {
+                Some(Err(trap)) => {
+                    if self.trapped.len() < MOST_REMEMBERED_LINKS {
+                        self.trapped.insert(id(&next.url), trap);
+                    }
+                    self.first_trapped.entry(trap).or_insert(next.url);
+                    continue;
+                }
+                Some(Ok(lineage)) => next.lineage = lineage,
+                None => {}
+            }
+            if self.queue(next) {
+                self.settled_links.insert(link);
+            }
+        }
+    }
+
+    /// The links that are in scope and not yet queued, each with its name in `settled_links`.
+    fn new_links(&mut self, task: &Task, links: &Links) -> Vec<(u64, Task)> {
+        let mut found = Vec::new();
         if self.settled_links.len() > MOST_REMEMBERED_LINKS {
             self.settled_links.clear();
         }
@@ -174,6 +289,7 @@ impl<'a> Frontier<'a> {
                 continue;
             }
             let context = match reference.as_bytes() {
+                [b'#', ..] => xxh3_64(base[..Position::AfterQuery].as_bytes()),
                 [b'?', ..] => page,
                 [b'/', ..] | [b'h', b't', b't', b'p', b's', b':', b'/', b'/', ..] => root,
                 _ => directory,
@@ -182,41 +298,57 @@ impl<'a> Frontier<'a> {
             if self.settled_links.contains(&link) {
                 continue;
             }
-            let is_settled = resolver.parse(reference).map_or(!is_too_long, |mut url| {
-                self.plan.scope.trim_query(&mut url);
-                let guess = (kind == LinkKind::Page).then(|| LinkKind::by_extension(url.path())).flatten();
-                let (kind, may_be_page) = (guess.unwrap_or(kind), guess.is_some());
-                self.offer(Task {
-                    url,
-                    kind,
-                    may_be_page,
-                    is_seed: false,
-                    is_start: false,
-                    chain: Vec::new(),
-                })
-            });
-            if is_settled {
+            let Ok(url) = resolver.parse(reference) else {
+                self.settled_links.extend((!is_too_long).then_some(link));
+                continue;
+            };
+            let mut url = self.without_anchor(url);
+            self.plan.scope.trim_query(&mut url);
+            let guess = (kind == LinkKind::Page).then(|| LinkKind::by_extension(url.path())).flatten();
+            let next = Task { may_be_page: guess.is_some(), ..Task::found(url, guess.unwrap_or(kind)) };
+            if self.is_wanted(&next) {
+                found.push((link, next));
+            } else {
                 self.settled_links.insert(link);
             }
+            if found.len() == MOST_LINKS_AT_ONCE {
+                self.follow_links(task, None, std::mem::take(&mut found));
+            }
+        }
+        found
+    }
+
+    fn offer(&mut self, task: Task) {
+        if self.is_wanted(&task) {
+            self.queue(task);
         }
     }
 
-    /// Queues a found URL if it is in scope. Returns false if it may have better luck later.
-    fn offer(&mut self, mut task: Task) -> bool {
+    /// Whether a found URL is new and in scope.
+    fn is_wanted(&self, task @ Task { url, kind, .. }: &Task) -> bool {
+        let is_in_folder =
+            |(site, folder): &(String, String)| site == site_of(url) && url.path().starts_with(folder);
+        // A host that the user has added has no start folder.
+        let is_free = || self.folders.iter().all(|(site, _)| site != site_of(url));
+        let is_navigation = *kind == LinkKind::Page || task.may_be_page;
+        matches!(url.scheme(), "http" | "https")
+            && !self.seen.contains(&id(url))
+            && self.plan.scope.allows_host(url, *kind, &self.own_sites)
+            && self.plan.scope.allows(url, *kind)
+            && (!is_navigation || is_free() || self.folders.iter().any(is_in_folder))
+    }
+
+    /// Queues a wanted URL within the limits. Returns false if it may have better luck later.
+    fn queue(&mut self, mut task: Task) -> bool {
         let (scope, url) = (&self.plan.scope, &task.url);
-        if !matches!(url.scheme(), "http" | "https")
-            || self.seen.contains(&id(url))
-            || !scope.allows_host(url, task.kind, &self.own_sites)
-            || !scope.allows(url, task.kind)
-        {
-            return true;
-        }
         task.may_be_page = task.may_be_page
             && scope.allows_host(url, LinkKind::Page, &self.own_sites)
             && scope.allows(url, LinkKind::Page)
             && !scope.is_too_deep(url, LinkKind::Page);
         let errors = basename(url).and_then(|name| self.errors_by_basename.get(name));
-        let skip = if scope.is_too_deep(url, task.kind) {
+        let skip = if self.has_login && looks_like_logout(url) {
+            Skip::Logout
+        } else if scope.is_too_deep(url, task.kind) {
             Skip::MaxDepth
         } else if url.as_str().len() > scope.max_url_length {
             Skip::MaxUrlLength
@@ -225,7 +357,9 @@ impl<'a> Frontier<'a> {
         } else if self.known() - self.done >= self.plan.max_queue && self.known() < self.plan.max_visited {
             Skip::MaxQueue
         } else {
-            self.admit(task);
+            let may_wait = task.kind == LinkKind::Page && !scope.follow_traps && task.chain.is_empty();
+            let task = if may_wait { self.session_ids.hold_back(task) } else { Some(task) };
+            task.into_iter().for_each(|task| self.admit(task));
             return true;
         };
         self.skip(id(url), skip);
@@ -240,7 +374,7 @@ impl<'a> Frontier<'a> {
         }
     }
 
-    fn admit(&mut self, mut task: Task) {
+    fn admit(&mut self, task: Task) {
         let id = id(&task.url);
         if self.seen.contains(&id) {
             return;
@@ -250,7 +384,7 @@ impl<'a> Frontier<'a> {
         }
         self.seen.insert(id);
         self.skipped.remove(&id);
-        task.url.set_fragment(None);
-        self.new.push(task);
+        self.trapped.remove(&id);
+        self.new.push_back(task);
     }
 }

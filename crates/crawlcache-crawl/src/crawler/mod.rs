@@ -4,9 +4,12 @@
 //! a crawl that a limit cuts short picks the same URLs every time, and its rerun is all hits.
 
 mod frontier;
+mod login;
+mod outline;
 mod pace;
 mod robots;
 mod scope;
+mod traps;
 mod visit;
 mod watch;
 
@@ -23,10 +26,15 @@ use url::Url;
 use self::frontier::Frontier;
 pub use self::pace::parse_rate;
 pub use self::scope::{Scope, parse_filter};
+use self::traps::Lineage;
+pub use self::traps::Trap;
 use self::visit::{Crawler, Visited};
 pub use self::watch::{changes_since, record_changes_since, refreshing};
-use crate::history::{Check, Crawl, Seen, Visit, record_crawl};
+use crate::history::{Check, Crawl, Seen, Visit, name_of, record_crawl};
 use crate::render;
+
+/// How many URLs are looked up or waited for at once. The rest of the queue takes far less memory.
+const MOST_RUNNING: usize = 8192;
 
 /// What to crawl, and how hard.
 #[derive(Debug, Clone)]
@@ -43,6 +51,8 @@ pub struct Plan {
     pub interval: Duration,
     /// Whether robots.txt and its `Crawl-delay` are obeyed.
     pub obey_robots: bool,
+    /// How often a URL is asked for again after a failure that may pass.
+    pub retries: u32,
     /// The most URLs to visit.
     pub max_visited: usize,
     /// The most URLs to keep waiting.
@@ -56,7 +66,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A polite crawl of the start host, with SiteOne Crawler's defaults.
+    /// A polite crawl of the start host, at SiteOne Crawler's pace.
     pub fn new(profile: Profile) -> Self {
         Self {
             profile,
@@ -65,9 +75,10 @@ impl Plan {
             workers: 3,
             interval: Duration::from_millis(100),
             obey_robots: true,
-            max_visited: 10_000,
-            max_queue: 9_000,
-            max_errors_per_basename: 5,
+            retries: 3,
+            max_visited: 1_000_000,
+            max_queue: usize::MAX,
+            max_errors_per_basename: usize::MAX,
             max_html_size: 32 << 20,
             browser: None,
         }
@@ -75,16 +86,18 @@ impl Plan {
 
     /// Names the records of its crawls. Those in a browser see other text and links, and are kept apart.
     fn series(&self) -> crawlcache::Request {
-        let start = self.profile.request(self.profile.start());
+        let start = self.profile.first_request();
         if self.browser.is_some() { start.header("Crawl", "in a browser") } else { start }
     }
 }
 
 crawlcache_core::named_enum! {
-    /// Why a URL that is in scope was left out. Each is named after the setting behind it.
+    /// Why a URL that is in scope was left out. A limit is named after its setting.
     pub enum Skip {
         /// robots.txt disallows it.
         Robots = "robots.txt",
+        /// The crawl is logged in, and it is named like a link that logs out.
+        Logout = "logout",
         /// Enough URLs were visited.
         MaxVisited = "max-visited-urls",
         /// The queue was full.
@@ -95,6 +108,8 @@ crawlcache_core::named_enum! {
         MaxUrlLength = "max-url-length",
         /// Others with its last segment kept failing.
         Basename = "max-non200-responses-per-basename",
+        /// The page is too large to be searched for links. Such pages are counted, not their links.
+        MaxHtmlSize = "max-html-size",
     }
 }
 
@@ -158,6 +173,8 @@ pub struct Report {
     pub failures: usize,
     /// The URLs that were left out, by reason.
     pub skipped: BTreeMap<Skip, usize>,
+    /// The links that were not followed since they look like a trap: how many, and the first.
+    pub traps: BTreeMap<Trap, (usize, String)>,
     /// Whether it was stopped before the end.
     pub interrupted: bool,
     /// How long it took.
@@ -170,9 +187,15 @@ impl Report {
         self.outcomes.get(&outcome).copied().unwrap_or_default()
     }
 
-    /// Whether it reached every URL that it was allowed and asked to.
+    /// Whether the site answered for every URL that the crawl was allowed and asked to visit.
     pub fn is_complete(&self) -> bool {
-        !self.interrupted && self.skipped.keys().all(|skip| matches!(skip, Skip::Robots | Skip::MaxDepth))
+        self.reached_all() && self.failures + self.count(Outcome::Stale) == 0
+    }
+
+    fn reached_all(&self) -> bool {
+        !self.interrupted
+            && self.skipped.keys().all(|skip| matches!(skip, Skip::Robots | Skip::Logout | Skip::MaxDepth))
+            && self.traps.keys().all(|trap| trap.is_certain())
     }
 }
 
@@ -184,6 +207,9 @@ pub async fn crawl(
     stop: impl Future<Output = ()>,
 ) -> Report {
     let (started, started_at) = (Instant::now(), SystemTime::now());
+    let plan = &mut plan.clone();
+    plan.profile.control.job_started = Some((fetcher.cache().settings().clock)());
+    let start = plan.series();
     let crawler = Crawler::new(fetcher, plan, on_event);
     let mut frontier = Frontier::new(plan);
     let mut report = Report::default();
@@ -192,17 +218,24 @@ pub async fn crawl(
     let work = async {
         let (mut running, mut done) = (FuturesOrdered::new(), 0_u64);
         loop {
-            running.extend(frontier.take_new().map(|task| crawler.visit(task)));
-            let Some(Visited { task, page, links }) = running.next().await else { break };
+            let room = MOST_RUNNING - running.len();
+            running.extend(frontier.take_new(room, running.is_empty()).map(|task| crawler.visit(task)));
+            let Some(Visited { task, page, links, outline, is_too_large }) = running.next().await else {
+                break;
+            };
             let Some(mut page) = page else {
                 frontier.disallowed();
                 continue;
             };
-            if let Some(notice) = frontier.follow(&task, &mut page, &links) {
+            if is_too_large {
+                frontier.skip_links_of(&task.url);
+            }
+            let is_duplicate = frontier.is_duplicate(&task, &page, outline);
+            if !is_duplicate && let Some(notice) = frontier.follow(&task, &mut page, &links, outline) {
                 on_event(Event::Notice(notice));
             }
             if task.is_start {
-                frontier.add_sitemaps(&task.url, crawler.sitemaps(&task.url));
+                frontier.add_sitemaps(&task, crawler.sitemaps(&task.url));
             }
             let answer = page.answer.as_ref().ok().filter(|_| page.failure.is_none());
             match answer {
@@ -210,15 +243,18 @@ pub async fn crawl(
                 None => report.failures += 1,
             }
             if answer.is_some_and(|answer| answer.seen.is_rendered) {
-                linked_by_scripts
-                    .extend(links.resolve(&task.url).map(|url| fetcher.cache().stored_url(&url)));
+                linked_by_scripts.extend(links.resolve(&task.url).map(|url| name_of(fetcher.cache(), &url)));
             }
-            if task.is_compared() {
+            if task.is_compared() && !is_duplicate {
                 let stale = answer.filter(|answer| answer.outcome == Outcome::Stale);
                 let failure = page.failure.clone().or(stale.map(|_| "the site failed".into()));
+                let url = name_of(fetcher.cache(), &page.url);
+                // A redirect has led back to it, so the record has to forget that.
+                let earlier = task.is_repeat().then(|| visits.iter().rposition(|it: &Visit| it.url == url));
+                let was_seed = earlier.flatten().is_some_and(|place| visits.remove(place).is_seed);
                 visits.push(Visit {
-                    url: fetcher.cache().stored_url(&page.url),
-                    is_seed: task.is_seed && task.chain.is_empty(),
+                    url,
+                    is_seed: was_seed || (task.is_seed && task.chain.is_empty()),
                     is_sitemap: task.kind == LinkKind::Sitemap,
                     seen: answer.filter(|_| failure.is_none()).map(|answer| answer.seen),
                     check: failure.map_or(Check::Done, Check::Failed),
@@ -234,13 +270,21 @@ pub async fn crawl(
     };
     let interrupted = tokio::select! { biased; () = stop => true, () = work => false };
 
-    let report = Report { skipped: frontier.skipped(), interrupted, elapsed: started.elapsed(), ..report };
+    let traps = frontier.traps().map(|(trap, count, url)| (trap, (count, name_of(fetcher.cache(), url))));
+    let report = Report {
+        skipped: frontier.skipped(),
+        traps: traps.collect(),
+        interrupted,
+        elapsed: started.elapsed(),
+        ..report
+    };
     // No stored reply shows that these are still linked.
     visits.iter().for_each(|visit| _ = linked_by_scripts.remove(&visit.url));
     let skipped = |url| Visit { url, is_seed: false, is_sitemap: false, check: Check::Skipped, seen: None };
     visits.extend(linked_by_scripts.into_iter().map(skipped));
-    let start = plan.series();
-    let crawl = Crawl { started_at, complete: report.is_complete(), visits };
+    // A page that failed may be the one that now links to those which seem gone.
+    let complete = report.reached_all() && !visits.iter().any(|it| matches!(it.check, Check::Failed(_)));
+    let crawl = Crawl { started_at, complete, visits };
     fetcher.with_cache(&start, |cache, start| record_crawl(cache, start, crawl)).await;
     report
 }
@@ -258,9 +302,31 @@ struct Task {
     is_start: bool,
     /// The redirects that led here.
     chain: Vec<u128>,
+    /// One of those set a cookie, with which a URL may answer otherwise.
+    got_cookie: bool,
+    lineage: Lineage,
 }
 
 impl Task {
+    /// One for a URL that the crawl has found.
+    fn found(url: Url, kind: LinkKind) -> Self {
+        let (chain, lineage) = (Vec::new(), Lineage::default());
+        Self {
+            url,
+            kind,
+            may_be_page: false,
+            is_seed: false,
+            is_start: false,
+            chain,
+            got_cookie: false,
+            lineage,
+        }
+    }
+
+    fn is_repeat(&self) -> bool {
+        self.got_cookie && self.chain.contains(&frontier::id(&self.url))
+    }
+
     /// Scripts, styles, fonts and images are no pages, and their URLs change with every release.
     fn is_compared(&self) -> bool {
         matches!(self.kind, LinkKind::Page | LinkKind::File | LinkKind::Sitemap)

@@ -13,6 +13,12 @@ const TIMER_STEP: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 /// So is one that refuses after this many pauses in a row.
 const MOST_PAUSES: u32 = 7;
+/// And one that lets this many requests in a row time out.
+const MOST_TIMEOUTS: u32 = 30;
+/// After this many failures in a row the site is down, and each URL is retried only once.
+const OUTAGE: u32 = 100;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 const FIRST_PENALTY: Duration = Duration::from_millis(100);
 const LARGEST_PENALTY: Duration = Duration::from_secs(10);
 
@@ -63,6 +69,8 @@ pub(super) struct Throttle {
     penalty: Cell<Duration>,
     pauses_in_a_row: Cell<u32>,
     paused_at: Cell<Option<Instant>>,
+    failures_in_a_row: Cell<u32>,
+    timeouts_in_a_row: Cell<u32>,
     given_up: Cell<bool>,
 }
 
@@ -70,7 +78,7 @@ pub(super) struct Throttle {
 pub(super) enum Signal {
     /// Nothing.
     Go,
-    /// Try again. The duration is that of a pause that begins now, if one does.
+    /// Try again when the gate opens. The duration is that of a pause that begins now, if one does.
     Retry(Option<Duration>),
     /// Leave the host alone from now on.
     GiveUp,
@@ -83,6 +91,8 @@ impl Throttle {
             penalty: Cell::default(),
             pauses_in_a_row: Cell::new(0),
             paused_at: Cell::new(None),
+            failures_in_a_row: Cell::new(0),
+            timeouts_in_a_row: Cell::new(0),
             given_up: Cell::new(false),
         }
     }
@@ -95,10 +105,23 @@ impl Throttle {
         self.given_up.get()
     }
 
+    /// Takes note of how a request ended. Returns whether the host is given up because of it.
+    pub(super) fn count(&self, has_failed: bool, has_timed_out: bool) -> bool {
+        self.failures_in_a_row.update(|count| if has_failed { count + 1 } else { 0 });
+        self.timeouts_in_a_row.update(|count| if has_timed_out { count + 1 } else { 0 });
+        self.timeouts_in_a_row.get() >= MOST_TIMEOUTS && !self.given_up.replace(true)
+    }
+
+    /// The wait before a URL is tried again after `retries` retries; `None` if that is of no use.
+    pub(super) fn backoff(&self, retries: u32) -> Option<Duration> {
+        (retries == 0 || self.failures_in_a_row.get() < OUTAGE)
+            .then(|| FIRST_BACKOFF.saturating_mul(3_u32.saturating_pow(retries)).min(LONGEST_BACKOFF))
+    }
+
     /// Takes note of the origin's reply to a request that began at `sent`.
     pub(super) fn observe(&self, head: &Head, sent: Instant) -> Signal {
         let asked = retry_after(head);
-        if head.status != 429 && !(head.status == 503 && asked.is_some()) {
+        if head.status != 429 && !(head.status >= 500 && asked.is_some()) {
             self.pauses_in_a_row.set(0);
             self.penalty.set(self.penalty.get().mul_f32(0.98));
             return Signal::Go;

@@ -20,6 +20,10 @@ pub struct Scope {
     pub filter_pages_only: bool,
     /// Follow no links to other pages.
     pub single_page: bool,
+    /// Follow links to pages only in the folders of the start URLs, and below.
+    pub no_parent: bool,
+    /// Follow links even where they look like a trap.
+    pub follow_traps: bool,
     /// The most path segments that a page may have.
     pub max_depth: Option<usize>,
     /// The longest URL.
@@ -39,8 +43,10 @@ impl Default for Scope {
             ignore: Vec::new(),
             filter_pages_only: false,
             single_page: false,
+            no_parent: false,
+            follow_traps: false,
             max_depth: None,
-            max_url_length: 2083,
+            max_url_length: 8000,
             disabled: Vec::new(),
             kept_parameters: None,
         }
@@ -83,6 +89,11 @@ impl Scope {
 
 fn is_asset(kind: LinkKind) -> bool {
     !matches!(kind, LinkKind::Page | LinkKind::Sitemap)
+}
+
+/// A URL's site and its path up to the last slash.
+pub(super) fn folder_of(url: &Url) -> (&str, &str) {
+    (site_of(url), url.path().trim_end_matches(|each| each != '/'))
 }
 
 /// Host and port. HTTP and HTTPS are one site, and so are `www.` and the bare name.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use crawlcache::{Cache, Error};
-use crawlcache_core::{LINKS_NOTE, Layer, Record};
+use crawlcache_core::{ContentDigest, Layer, Record};
 
 use super::all_crawls;
 
@@ -45,9 +45,10 @@ impl GonePages {
     pub fn has(&self, record: &Record) -> bool {
         match self.verdicts.get(&record.url) {
             Some((at, is_page)) => !is_page && *at > record.checked_at,
-            // A crawl notes a page's links, so this one was dropped by a crawl before the last.
+            // A crawl notes a page's digest, so this one was dropped by a crawl before the last.
             None => {
-                let was_crawled = record.layer == Layer::Http && record.notes.get(LINKS_NOTE).is_some();
+                let was_crawled =
+                    record.layer == Layer::Http && ContentDigest::noted(&record.notes).is_some();
                 was_crawled
                     && self.crawled_at.get(origin(&record.url)).is_some_and(|at| *at > record.checked_at)
             }

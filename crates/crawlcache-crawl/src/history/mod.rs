@@ -22,6 +22,9 @@ pub use self::gone::GonePages;
 const SLOTS: u8 = 10;
 const PART: &str = "crawl";
 
+/// The `whole` digest of each visit.
+type Wholes = Vec<Option<i64>>;
+
 /// What an entry of this layer is. The format keeps the number in its record's status.
 #[derive(Clone, Copy, PartialEq)]
 enum EntryKind {
@@ -45,7 +48,7 @@ impl EntryKind {
 pub struct Crawl {
     /// When it began.
     pub started_at: SystemTime,
-    /// No limit and no interruption cut it short.
+    /// No limit, failure or interruption cut it short.
     pub complete: bool,
     /// Its pages, files and sitemaps.
     pub visits: Vec<Visit>,
@@ -54,7 +57,7 @@ pub struct Crawl {
 /// One URL of a crawl. The order of the fields, here and in their types, is part of the format.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Visit {
-    /// As stored: normalised, with secrets masked.
+    /// As stored: normalised, with secrets masked. In a browser it may end in a route.
     pub url: String,
     /// The user named it, so it needs no link.
     pub is_seed: bool,
@@ -98,6 +101,17 @@ impl Seen {
     }
 }
 
+/// What a record calls a URL.
+pub(crate) fn name_of(cache: &Cache, url: &url::Url) -> String {
+    let stored = cache.stored_url(url);
+    // A route is masked as a path is.
+    let route = url.fragment().filter(|it| crawlcache_html::is_route(it)).and_then(|route| {
+        let masked = cache.stored_url(&format!("http://route/{route}").parse().ok()?);
+        Some(masked.strip_prefix("http://route/")?.to_owned())
+    });
+    route.map_or(stored.clone(), |route| format!("{stored}#{route}"))
+}
+
 /// Stores the record of a crawl that began with `start`, in place of the oldest of ten. It takes
 /// over from the crawl before what it could not check itself.
 pub fn record_crawl(cache: &Cache, start: &Request, mut crawl: Crawl) {
@@ -122,7 +136,9 @@ pub fn record_crawl(cache: &Cache, start: &Request, mut crawl: Crawl) {
     // Sorted, so that crawls of an unchanged site share one stored body.
     crawl.visits.sort_unstable();
     let wholes: Vec<_> = crawl.visits.iter().map(|visit| visit.seen?.content.whole).collect();
-    let visits = postcard::to_stdvec(&(&crawl.visits, wholes)).expect("visits hold plain data");
+    // Release 0.2 reads the first list as digests of its own kind, which covered less of a page.
+    let visits =
+        postcard::to_stdvec(&(&crawl.visits, Wholes::new(), wholes)).expect("visits hold plain data");
     let kind = if crawl.complete { EntryKind::Complete } else { EntryKind::CutShort };
     let slot = next.unwrap_or(0) % SLOTS;
     for (address, kind, body) in
@@ -172,7 +188,7 @@ fn load(cache: &Cache, key: &Key) -> Result<Option<Crawl>, Error> {
     let Some(Entry { record, body }) = cache.entries().get(key)? else { return Ok(None) };
     let (mut visits, rest): (Vec<Visit>, _) =
         postcard::take_from_bytes(&body).map_err(|_| Damage::Malformed)?;
-    let wholes: Vec<Option<i64>> = postcard::from_bytes(rest).unwrap_or_default();
+    let (_, wholes): (Wholes, Wholes) = postcard::from_bytes(rest).unwrap_or_default();
     for (visit, whole) in visits.iter_mut().zip(wholes) {
         visit.seen.iter_mut().for_each(|seen| seen.content.whole = whole);
     }

@@ -1,6 +1,6 @@
 //! One page in one tab: answering its requests until it is ready.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ use super::{RenderError, Renderer, Wait, requests};
 
 /// How long the network must be silent to count as idle, as in Playwright and Puppeteer.
 pub(super) const QUIET: Duration = Duration::from_millis(500);
+/// How long the network may be silent while a page waits for a timer.
+const LONGEST_SILENCE: Duration = Duration::from_millis(2500);
 const POLL: Duration = Duration::from_millis(20);
 /// How long a page that ran out of time gets to hand over what it has.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
@@ -34,6 +36,7 @@ struct Paused {
     id: Value,
     sent: Option<Sent>,
     is_page: bool,
+    is_script: bool,
 }
 
 pub(super) struct Load<'a> {
@@ -49,6 +52,12 @@ pub(super) struct Load<'a> {
     has_committed: bool,
     has_loaded: bool,
     active_at: Instant,
+    /// The requests that the page has begun and not yet read to their end.
+    unfinished: HashSet<String>,
+    /// It has a frame or a worker, whose timers we do not see.
+    has_helpers: bool,
+    /// The last reply was a late script, which may still be compiling.
+    may_be_compiling: bool,
 }
 
 impl<'a> Load<'a> {
@@ -65,6 +74,9 @@ impl<'a> Load<'a> {
             has_committed: false,
             has_loaded: false,
             active_at: Instant::now(),
+            unfinished: HashSet::new(),
+            has_helpers: false,
+            may_be_compiling: false,
         }
     }
 
@@ -73,13 +85,17 @@ impl<'a> Load<'a> {
         self.is_local = self.renderer.fetcher.is_local(url).await;
         self.emulate(&self.tab.session);
         self.tab.send("Emulation.setDeviceMetricsOverride", options.metrics());
+        if options.wait == Wait::Settled || options.has_actions() {
+            self.tab.watch_activity();
+        }
         self.tab.send("Page.navigate", json!({ "url": url.as_str() }));
-        let mut snapshot = match timeout(options.timeout, self.wait_until_ready()).await {
+        let mut snapshot = match timeout(options.timeout, self.act_and_read()).await {
             Ok(ready) => ready?,
             Err(_) => {
                 let late = format!("timed out after {}", units::show_duration(options.timeout));
                 self.recording.spoil(format!("{late}, waiting for {}", options.wait));
-                let read = timeout(LAST_CHANCE, self.read(None)).await.ok().and_then(Result::ok).flatten();
+                let read =
+                    timeout(LAST_CHANCE, self.read(None, None)).await.ok().and_then(Result::ok).flatten();
                 read.filter(|_| self.has_committed).ok_or(RenderError::Timeout(late))?
             }
         };
@@ -100,14 +116,52 @@ impl<'a> Load<'a> {
         self.tab.devtools.send(session, "Network.setUserAgentOverride", params);
     }
 
-    async fn wait_until_ready(&mut self) -> Result<Snapshot, RenderError> {
-        let wait = &self.renderer.options.wait;
+    async fn act_and_read(&mut self) -> Result<Snapshot, RenderError> {
+        let options = &self.renderer.options;
+        if options.has_actions() {
+            let mut page = self.wait_until(&Wait::Settled).await?;
+            for selector in &options.clicks {
+                match self.act(format!("({})({})", include_str!("click.js"), json!(selector))).await? {
+                    Value::Bool(false) => {}
+                    Value::String(_) => return Err(not_css(selector)),
+                    _ => page = self.wait_until(&Wait::Settled).await?,
+                }
+            }
+            let elements = |page: &Snapshot| page.html.iter().filter(|byte| **byte == b'<').count();
+            let mut goes_on = options.scroll;
+            while goes_on {
+                let (before, has_moved) =
+                    (elements(&page), self.act(include_str!("scroll.js").into()).await?);
+                page = self.wait_until(&Wait::Settled).await?;
+                goes_on = has_moved == true || elements(&page) > before;
+            }
+        }
+        self.wait_until(&options.wait).await
+    }
+
+    /// The value of a script that does what a visitor would; null if that took the page elsewhere.
+    async fn act(&mut self, script: String) -> Result<Value, RenderError> {
+        let value = self.during(self.tab.evaluate(script)).await?;
+        self.active_at = Instant::now();
+        Ok(value.unwrap_or_default())
+    }
+
+    /// What `read.js` has to find before a page counts as settled. The longer the silence, the less.
+    fn need(&self) -> Option<&'static str> {
+        let silence = self.active_at.elapsed();
+        (silence < LONGEST_SILENCE).then_some(if silence < QUIET { "still" } else { "not waiting" })
+    }
+
+    async fn wait_until(&mut self, wait: &Wait) -> Result<Snapshot, RenderError> {
         let selector = if let Wait::Selector(selector) = wait { Some(selector.as_str()) } else { None };
         let mut not_before = Instant::now();
         loop {
             let ready_at = match wait {
-                Wait::NetworkIdle => {
-                    (self.has_loaded && self.downloads.is_empty()).then(|| self.active_at + QUIET)
+                Wait::Settled | Wait::NetworkIdle => {
+                    let is_in_sight =
+                        !self.has_helpers && !self.may_be_compiling && self.unfinished.is_empty();
+                    let silence = if *wait == Wait::Settled && is_in_sight { Duration::ZERO } else { QUIET };
+                    (self.has_loaded && self.downloads.is_empty()).then(|| self.active_at + silence)
                 }
                 Wait::Load | Wait::DomContentLoaded => self.has_loaded.then_some(not_before),
                 Wait::Selector(_) => self.has_committed.then_some(not_before),
@@ -116,10 +170,13 @@ impl<'a> Load<'a> {
             if self.step(due).await?.is_none() {
                 continue;
             }
-            let (active_at, read) = (self.active_at, self.read(selector));
+            let need = self.need().filter(|_| *wait == Wait::Settled);
+            let (active_at, read) = (self.active_at, self.read(selector, need));
             match self.during(read).await? {
                 // A script that was busy meanwhile may have asked for more.
-                Ok(Some(page)) if *wait != Wait::NetworkIdle || self.active_at == active_at => {
+                Ok(Some(page))
+                    if !matches!(wait, Wait::Settled | Wait::NetworkIdle) || self.active_at == active_at =>
+                {
                     return Ok(page);
                 }
                 Err(error @ RenderError::Invalid(_)) => return Err(error),
@@ -153,8 +210,10 @@ impl<'a> Load<'a> {
     fn read(
         &self,
         selector: Option<&str>,
+        need: Option<&str>,
     ) -> impl Future<Output = Result<Option<Snapshot>, RenderError>> + use<> {
-        let value = self.tab.evaluate(format!("({})({})", include_str!("read.js"), json!(selector)));
+        let value =
+            self.tab.evaluate(format!("({})({}, {})", include_str!("read.js"), json!(selector), json!(need)));
         let (status, selector) = (self.status, selector.unwrap_or_default().to_owned());
         async move {
             let mut value = value.await?;
@@ -163,9 +222,7 @@ impl<'a> Load<'a> {
                     let url = text(&value["url"]).to_owned();
                     Ok(Some(Snapshot { url, status, html: html.into(), ..Snapshot::default() }))
                 }
-                _ if value == "invalid" => {
-                    Err(crawlcache::Invalid::new("selector", &selector, "it is not CSS").into())
-                }
+                _ if value == "invalid" => Err(not_css(&selector)),
                 _ => Ok(None),
             }
         }
@@ -182,11 +239,16 @@ impl<'a> Load<'a> {
         let wants_load = self.renderer.options.wait != Wait::DomContentLoaded;
         match method.as_str() {
             "Fetch.requestPaused" => self.on_request(session, &params),
-            "Network.requestWillBeSent" | "Network.loadingFinished"
-                if !self.is_blocked(&params["request"]["url"]) =>
-            {
+            "Network.requestWillBeSent" if !self.is_blocked(&params["request"]["url"]) => {
+                self.unfinished.insert(text(&params["requestId"]).into());
                 self.active_at = Instant::now();
             }
+            "Network.loadingFinished" | "Network.loadingFailed" => {
+                if self.unfinished.remove(text(&params["requestId"])) {
+                    self.active_at = Instant::now();
+                }
+            }
+            "Page.frameAttached" => self.has_helpers = true,
             "Network.webSocketCreated" if !self.is_blocked(&params["url"]) => {
                 self.recording.spoil("it opens a WebSocket, which cannot go through the cache".into());
             }
@@ -207,6 +269,7 @@ impl<'a> Load<'a> {
             }
             "Target.attachedToTarget" => {
                 let child = text(&params["sessionId"]);
+                self.has_helpers = true;
                 self.tab.intercept(child);
                 self.emulate(child);
                 self.tab.devtools.send(child, "Runtime.runIfWaitingForDebugger", json!({}));
@@ -228,7 +291,13 @@ impl<'a> Load<'a> {
         let (fetcher, options) = (self.renderer.fetcher, &self.renderer.options);
         let kind = text(&event["resourceType"]);
         let is_page = kind == "Document" && event["frameId"] == self.tab.frame;
-        let mut paused = Paused { session, id: event["requestId"].clone(), sent: None, is_page };
+        let mut paused = Paused {
+            session,
+            id: event["requestId"].clone(),
+            sent: None,
+            is_page,
+            is_script: kind == "Script",
+        };
         let is_icon = kind == "Other" && text(&event["request"]["headers"]["Accept"]).starts_with("image/");
         if !is_page
             && (is_icon || matches!(kind, "Media" | "Ping") || self.is_blocked(&event["request"]["url"]))
@@ -251,13 +320,15 @@ impl<'a> Load<'a> {
         }
         let host = self.connections.entry(request.url.authority().to_owned());
         let connections = Rc::clone(host.or_insert_with(|| Rc::new(Semaphore::new(super::CONNECTIONS))));
-        let is_local = self.is_local;
+        let (is_local, profile) = (self.is_local, self.renderer.profile);
         let download = async move {
             if !is_local && fetcher.is_local(&request.url).await {
                 return (paused, Download::Local(request.url.origin().ascii_serialization()));
             }
             let _connection = connections.acquire().await;
-            (paused, Download::Made(requests::download(fetcher, &request).await))
+            let reply = requests::download(fetcher, &request).await;
+            reply.iter().for_each(|reply| profile.keep_cookies(&request.url, reply));
+            (paused, Download::Made(reply))
         };
         self.downloads.push(download.boxed_local());
     }
@@ -269,6 +340,7 @@ impl<'a> Load<'a> {
 
     fn answer(&mut self, paused: &Paused, download: Download) -> Result<(), RenderError> {
         self.active_at = Instant::now();
+        self.may_be_compiling = paused.is_script && self.has_loaded;
         let Fetched { head, body, age, .. } = match download {
             Download::Made(Ok(fetched)) => fetched,
             Download::Local(origin) => {
@@ -303,6 +375,10 @@ impl<'a> Load<'a> {
         );
         Ok(())
     }
+}
+
+fn not_css(selector: &str) -> RenderError {
+    crawlcache::Invalid::new("selector", selector, "it is not CSS").into()
 }
 
 #[allow(clippy::large_enum_variant, reason = "the small one is rare")]

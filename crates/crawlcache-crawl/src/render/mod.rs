@@ -53,7 +53,10 @@ pub struct Rendered {
 
 impl Rendered {
     /// Offers what a browser made to the cache.
-    pub fn store(render: Box<Render>, snapshot: Snapshot, recording: Recording) -> Self {
+    pub fn store(render: Box<Render>, mut snapshot: Snapshot, mut recording: Recording) -> Self {
+        if recording.lacks_anything() && has_text(&snapshot) {
+            snapshot.missing = recording.excuse_missing();
+        }
         let (outcome, reason, flaw) =
             (render.outcome(), render.reason(), recording.flaw().map(str::to_owned));
         let key = render.key();
@@ -61,6 +64,12 @@ impl Rendered {
         let flaw = flaw.or_else(|| (refusal == Some(Refusal::Challenge)).then(|| "a bot challenge".into()));
         Self { snapshot, key, outcome, reason, age: Duration::ZERO, refusal, flaw }
     }
+}
+
+/// Whether a page shows anything. One that does not cannot do without what it failed to get.
+fn has_text(page: &Snapshot) -> bool {
+    let html = String::from_utf8_lossy(&page.html);
+    crawlcache_html::Document::parse(&html).is_ok_and(|page| !page.visible_text(None, None).is_empty())
 }
 
 impl From<Box<PageHit>> for Rendered {
@@ -211,7 +220,10 @@ pub async fn revalidate(
         let replies = stream::iter(&requests).map(|request| fetcher.fetch(request)).buffered(CONNECTIONS);
         let mut replies = replies.enumerate();
         while let Some((index, reply)) = replies.next().await {
-            let reply = reply.ok()?;
+            let Ok(reply) = reply else {
+                check.failed(index).then_some(())?;
+                continue;
+            };
             check.answered(
                 index,
                 Received { head: &reply.head, body: &reply.body, age: reply.age },

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 /// When a page counts as ready.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Wait {
-    /// It has loaded, and made no request for half a second.
+    /// It has loaded, no request or short timer is pending, and its DOM is still.
     #[default]
+    Settled,
+    /// It has loaded, and made no request for half a second.
     NetworkIdle,
     /// Its `load` event has fired.
     Load,
@@ -27,11 +29,16 @@ impl FromStr for Wait {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match (text.to_ascii_lowercase().as_str(), text.strip_prefix("selector:")) {
+            ("settled", _) => Ok(Self::Settled),
             ("networkidle", _) => Ok(Self::NetworkIdle),
             ("load", _) => Ok(Self::Load),
             ("domcontentloaded", _) => Ok(Self::DomContentLoaded),
             (_, Some(selector)) => Ok(Self::Selector(selector.into())),
-            _ => Err(Invalid::new("wait", text, "use networkidle, load, domcontentloaded or selector:CSS")),
+            _ => Err(Invalid::new(
+                "wait",
+                text,
+                "use settled, networkidle, load, domcontentloaded or selector:CSS",
+            )),
         }
     }
 }
@@ -39,6 +46,7 @@ impl FromStr for Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Settled => formatter.write_str("settled"),
             Self::NetworkIdle => formatter.write_str("networkidle"),
             Self::Load => formatter.write_str("load"),
             Self::DomContentLoaded => formatter.write_str("domcontentloaded"),
@@ -58,6 +66,10 @@ pub struct Options {
     pub device: Device,
     /// Whether to take a screenshot.
     pub screenshot: bool,
+    /// CSS selectors. The first element that is shown of each is clicked, in this order.
+    pub clicks: Vec<String>,
+    /// Whether to scroll down, after the clicks, until nothing more comes.
+    pub scroll: bool,
     pub(super) blocked: Vec<(String, UrlPattern)>,
 }
 
@@ -68,6 +80,8 @@ impl Default for Options {
             timeout: Duration::from_secs(30),
             device: Device::default(),
             screenshot: false,
+            clicks: Vec::new(),
+            scroll: false,
             blocked: Vec::new(),
         }
     }
@@ -82,7 +96,12 @@ impl Options {
 
     pub(super) fn key(&self) -> String {
         let blocked: Vec<_> = self.blocked.iter().map(|(text, _)| text).collect();
-        json!([self.wait.to_string(), self.device.name(), self.screenshot, blocked]).to_string()
+        let key = json!([self.wait.to_string(), self.device.name(), self.screenshot, blocked]);
+        if self.has_actions() { json!([key, self.clicks, self.scroll]) } else { key }.to_string()
+    }
+
+    pub(super) fn has_actions(&self) -> bool {
+        self.scroll || !self.clicks.is_empty()
     }
 
     /// The parameters of `Emulation.setDeviceMetricsOverride`.

@@ -11,6 +11,9 @@ use tempfile::TempDir;
 use super::RenderError;
 
 const VARIABLE: &str = "CRAWLCACHE_BROWSER";
+const NO_SANDBOX: &str = "CRAWLCACHE_NO_SANDBOX";
+/// Chromium puts a socket under our folder in `TMPDIR`, and a socket's path has room for only 103 bytes.
+const LONGEST_TMPDIR: usize = 40;
 const NAMES: [&str; 6] = [
     "chromium",
     "chromium-browser",
@@ -53,6 +56,8 @@ const FLAGS: &[&str] = &[
     "--mute-audio",
     "--animation-duration-scale=0",
     "--hide-scrollbars",
+    // Containers have only 64 MB there.
+    "--disable-dev-shm-usage",
     // Every tab runs as the one in front does.
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
@@ -94,11 +99,14 @@ impl Process {
     }
 
     fn spawn(program: &Path) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        let profile = tempfile::Builder::new().prefix("crawlcache-").tempdir()?;
+        let folder = |parent: PathBuf| tempfile::Builder::new().prefix("crawlcache-").tempdir_in(parent);
+        let shorter = (env::temp_dir().as_os_str().len() > LONGEST_TMPDIR).then(|| folder("/tmp".into()));
+        let profile = shorter.and_then(Result::ok).map_or_else(|| folder(env::temp_dir()), Ok)?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT]).arg(profile.path()).arg(program).args(FLAGS);
         command.arg(format!("--user-data-dir={}", profile.path().join("data").display()));
         command.env("TMPDIR", profile.path()).stderr(File::create(profile.path().join("log"))?);
+        command.args(env::var_os(NO_SANDBOX).is_some_and(|value| value == "1").then_some("--no-sandbox"));
         system::prepare(&mut command)?;
         let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = shell.stdin.take().zip(shell.stdout.take()).expect("both are piped");
@@ -110,8 +118,16 @@ impl Process {
         let log = std::fs::read(self.profile.path().join("log")).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let last = log.lines().rfind(|line| line.contains("FATAL")).or(log.trim_end().lines().last());
+        let says = |words: &[&str]| words.iter().any(|word| log.contains(word));
+        let advice = if says(&["No usable sandbox", "new namespace", "SUID sandbox", "credentials.cc"]) {
+            format!("it has no sandbox here; if you trust the site, set {NO_SANDBOX}=1")
+        } else if says(&["Socket path too long"]) {
+            "set TMPDIR to a shorter path".into()
+        } else {
+            format!("set {VARIABLE} to a working Chrome or Chromium")
+        };
         RenderError::NoBrowser(format!(
-            "{} did not start ({}); set {VARIABLE} to a working Chrome or Chromium",
+            "{} did not start ({}); {advice}",
             self.program.display(),
             last.unwrap_or("it said nothing")
         ))

@@ -1,5 +1,10 @@
-// The page's URL and DOM; null while nothing matches the selector, if there is one.
-(selector) => {
+// The page's URL and DOM; null while nothing matches the selector, if there is one, or while the page is too busy.
+// It has to be "still" (see `activity.js`), "not waiting" for a timer, or with null neither.
+(selector, need) => {
+  const asks = (question) => !dispatchEvent(new Event(`crawlcache-${question}`, { cancelable: true }));
+  const isRunning = (it) => it.playState === "running" && it.effect?.getComputedTiming().endTime < Infinity;
+  if (need === "still" && (!asks("is-still") || document.getAnimations().some(isRunning))) return null;
+  if (need === "not waiting" && asks("awaits-timer")) return null;
   try {
     if (selector !== null && !document.querySelector(selector)) return null;
   } catch {

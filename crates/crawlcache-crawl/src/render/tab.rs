@@ -22,6 +22,7 @@ pub(super) struct Tab {
     origin: Option<String>,
     pages: u32,
     is_washable: bool,
+    is_watched: bool,
 }
 
 impl Tab {
@@ -38,6 +39,7 @@ impl Tab {
             origin: None,
             pages: 0,
             is_washable: true,
+            is_watched: false,
         };
         let (devtools, context) = (&tab.devtools, &tab.context);
         devtools.send(
@@ -111,6 +113,16 @@ impl Tab {
         (is_cleared && self.is_washable).then_some(self)
     }
 
+    /// Has each page from now on keep track of its timers and the like.
+    pub(super) fn watch_activity(&mut self) {
+        if !std::mem::replace(&mut self.is_watched, true) {
+            self.send(
+                "Page.addScriptToEvaluateOnNewDocument",
+                json!({ "source": include_str!("activity.js") }),
+            );
+        }
+    }
+
     /// Whether nothing has happened since the wash that the next page could take for its own.
     pub(super) fn is_at_rest(&mut self) -> bool {
         let mut events = std::iter::from_fn(|| self.events.try_recv().ok());
@@ -156,7 +168,7 @@ impl Tab {
         let (devtools, session) = (self.devtools.clone(), self.session.clone());
         async move {
             let context = world.await?["executionContextId"].take();
-            let params = json!({ "expression": expression, "contextId": context, "returnByValue": true });
+            let params = json!({ "expression": expression, "contextId": context, "returnByValue": true, "awaitPromise": true });
             Ok(devtools.call(&session, "Runtime.evaluate", params).await?["result"]["value"].take())
         }
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde_json::value::RawValue;
+
 use super::{Css, Document, Node, Tag};
 
 /// Something that a page says in an attribute or a script.
@@ -13,8 +15,10 @@ pub enum Fact<'d> {
     Media(Cow<'d, str>),
     /// A name and a value, from microdata or a product's meta tag.
     Property(Cow<'d, str>, Cow<'d, str>),
-    /// The data in a script. It may be malformed.
+    /// The data in a script or in a `data-` attribute. It may be malformed.
     Json(Cow<'d, str>),
+    /// How something is shown, such as `disabled`, and its text.
+    State(&'static str, String),
 }
 
 impl Document<'_> {
@@ -29,10 +33,12 @@ impl Document<'_> {
                     ids.start = node.ids().end;
                 } else if node.is_element() {
                     facts.extend(node.json().map(Fact::Json).or_else(|| node.property()));
+                    let state = node.read_attributes(&mut facts);
                     if node.id >= hidden_until && node != part && node.is_hidden() {
                         hidden_until = node.ids().end;
                     } else if node.id >= hidden_until {
                         facts.extend(node.reference());
+                        facts.extend(state.map(|state| Fact::State(state, node.label())));
                         hidden_until = if node.is_unseen() { node.ids().end } else { 0 };
                     }
                 }
@@ -43,6 +49,37 @@ impl Document<'_> {
 }
 
 impl<'d> Node<'d> {
+    /// Adds the JSON in its attributes, and returns its state if a reader would see one.
+    fn read_attributes(self, facts: &mut Vec<Fact<'d>>) -> Option<&'static str> {
+        const STRUCK: [Tag; 3] = [Tag::of("s"), Tag::of("del"), Tag::of("strike")];
+        let mut state = STRUCK.contains(&self.tag()).then_some("struck out");
+        for (name, value) in self.attributes() {
+            match &*name {
+                "disabled" => state = Some("disabled"),
+                "aria-disabled" if value == "true" => state = Some("disabled"),
+                "checked" | "selected" => state = state.or(Some("chosen")),
+                "style" if value.contains("line-through") => state = Some("struck out"),
+                name if name.starts_with("data-")
+                    && value.trim_start().starts_with(['{', '['])
+                    && serde_json::from_str::<&RawValue>(&value).is_ok() =>
+                {
+                    facts.push(Fact::Json(value))
+                }
+                _ => {}
+            }
+        }
+        state
+    }
+
+    /// The start of its text. An `<input>` has none, and goes by its name.
+    fn label(self) -> String {
+        const LONGEST: usize = 80;
+        let texts = self.document.tagged(Tag::TEXT, self.ids()).take(LONGEST).map(Node::content);
+        let mut label = super::text::tidy(&texts.collect::<String>());
+        label.truncate(label.floor_char_boundary(LONGEST));
+        self.attribute("name").filter(|_| label.is_empty()).map_or(label, String::from)
+    }
+
     /// A name and a value that only attributes hold.
     fn property(self) -> Option<Fact<'d>> {
         let is_of_product =

@@ -18,6 +18,12 @@ impl<'a> StartTag<'a> {
     pub(crate) fn attribute(&self, name: &str) -> Option<Cow<'a, str>> {
         Attribute::find(self.attributes, name, self.source)
     }
+
+    /// Each attribute's name as written, and a function for its value, which few callers need.
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&'a str, impl Fn() -> Cow<'a, str>)> {
+        let source = self.source;
+        self.attributes.iter().map(move |each| (each.name.of(source), move || each.value(source)))
+    }
 }
 
 pub(crate) fn for_each_start_tag(source: &str, mut visit: impl FnMut(StartTag<'_>)) {

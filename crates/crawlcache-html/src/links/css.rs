@@ -3,16 +3,18 @@ use super::{Collector, LinkKind};
 /// Steps over comments and strings, in which `url(` means nothing.
 pub(super) fn collect(css: &str, links: &mut Collector) {
     let mut rest = css;
-    let mut is_import = false;
-    while let Some(at) = rest.find(['/', '"', '\'', '(', '@', ';']) {
+    let (mut is_import, mut is_image_set, mut is_at_start_of_set) = (false, false, false);
+    while let Some(at) = rest.find(['/', '"', '\'', '(', '@', ';', '{']) {
         let (before, mark, after) = (&rest[..at], rest.as_bytes()[at], &rest[at + 1..]);
         let is_url = before.get(at.saturating_sub(3)..).is_some_and(|name| name.eq_ignore_ascii_case("url"));
-        let mut reference = None;
+        let (mut reference, opens_set) = (None, std::mem::take(&mut is_at_start_of_set));
         rest = match mark {
             b'/' if after.starts_with('*') => after[1..].split_once("*/").map_or("", |(_, tail)| tail),
             b'"' | b'\'' if !before.ends_with('\\') => {
                 let (string, tail) = until(after, char::from(mark));
-                reference = is_import.then_some(string);
+                // The other strings in an `image-set()` are media types.
+                let is_picture = is_image_set && before.trim_ascii_end().ends_with(',');
+                reference = (is_import || is_picture || opens_set).then_some(string);
                 tail
             }
             b'(' if is_url => {
@@ -25,7 +27,12 @@ pub(super) fn collect(css: &str, links: &mut Collector) {
                 reference = Some(url);
                 tail
             }
-            b'@' | b';' => {
+            b'(' if before.ends_with("image-set") => {
+                (is_image_set, is_at_start_of_set) = (true, true);
+                after
+            }
+            b'@' | b';' | b'{' => {
+                is_image_set = false;
                 is_import =
                     mark == b'@' && after.get(..6).is_some_and(|rule| rule.eq_ignore_ascii_case("import"));
                 after

@@ -4,15 +4,21 @@ use super::{Collector, LinkKind, css};
 use crate::dom::{StartTag, Tag, for_each_start_tag};
 
 /// The attributes that hold a link, by element.
-const REFERENCES: [(Tag, &str, LinkKind); 15] = [
+const REFERENCES: [(Tag, &str, LinkKind); 21] = [
     (Tag::of("a"), "href", LinkKind::Page),
+    (Tag::of("a"), "xlink:href", LinkKind::Page),
     (Tag::of("area"), "href", LinkKind::Page),
-    (Tag::of("iframe"), "src", LinkKind::Page),
+    (IFRAME, "src", LinkKind::Page),
     (Tag::of("frame"), "src", LinkKind::Page),
     (Tag::of("base"), "href", LinkKind::Base),
     (Tag::SCRIPT, "src", LinkKind::Script),
     (Tag::of("img"), "src", LinkKind::Image),
     (Tag::of("input"), "src", LinkKind::Image),
+    (Tag::of("image"), "href", LinkKind::Image),
+    (Tag::of("image"), "xlink:href", LinkKind::Image),
+    (Tag::of("image"), "src", LinkKind::Image),
+    (Tag::of("use"), "href", LinkKind::Image),
+    (Tag::of("use"), "xlink:href", LinkKind::Image),
     (Tag::of("object"), "data", LinkKind::File),
     (Tag::of("video"), "src", LinkKind::File),
     (Tag::of("video"), "poster", LinkKind::Image),
@@ -21,6 +27,7 @@ const REFERENCES: [(Tag, &str, LinkKind); 15] = [
     (Tag::of("track"), "src", LinkKind::File),
     (Tag::of("embed"), "src", LinkKind::File),
 ];
+const IFRAME: Tag = Tag::of("iframe");
 const LINK: Tag = Tag::of("link");
 const META: Tag = Tag::of("meta");
 const STYLE: Tag = Tag::of("style");
@@ -29,36 +36,69 @@ const NOFRAMES: Tag = Tag::of("noframes");
 pub(super) fn collect(html: &str, links: &mut Collector) {
     for_each_start_tag(html, |outer| {
         add_links(&outer, links);
-        // A browser skips these, and a crawler is what they are for.
-        if matches!(outer.tag, Tag::NOSCRIPT | NOFRAMES) {
-            for_each_start_tag(outer.text, |inner| add_links(&inner, links));
-        }
+        let inside = match outer.tag {
+            // A browser skips these, and a crawler is what they are for.
+            Tag::NOSCRIPT | NOFRAMES => outer.text.into(),
+            IFRAME => outer.attribute("srcdoc").unwrap_or_default(),
+            _ => return,
+        };
+        for_each_start_tag(&inside, |inner| add_links(&inner, links));
     });
 }
 
 fn add_links(tag: &StartTag<'_>, links: &mut Collector) {
-    let mut add = |kind, attribute| tag.attribute(attribute).inspect(|reference| links.add(kind, reference));
-    for (_, attribute, kind) in REFERENCES.iter().filter(|(element, ..)| *element == tag.tag) {
-        add(*kind, attribute);
+    let kind_of = |name: &str| {
+        let mut all = REFERENCES.iter();
+        all.find(|(element, own, _)| *element == tag.tag && own.eq_ignore_ascii_case(name)).map(|it| it.2)
+    };
+    for (name, value) in tag.attributes() {
+        let is = |own: &str| name.eq_ignore_ascii_case(own);
+        let ends_with = |end: &str| {
+            name.get(name.len().saturating_sub(end.len())..).is_some_and(|it| it.eq_ignore_ascii_case(end))
+        };
+        if let Some(kind) = kind_of(name) {
+            // Of two attributes with one name, the first counts.
+            tag.attribute(name).inspect(|reference| links.add(kind, reference));
+        } else if ends_with("srcset") {
+            candidates(&value()).for_each(|each| links.add(LinkKind::Image, each));
+        } else if is("style") {
+            css::collect(&value(), links);
+        } else if is("background") {
+            links.add(LinkKind::Image, &value());
+        } else if name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("data-")) {
+            // Each lazy loader has its own name for the attribute that it will copy to `src`.
+            let value = value();
+            let is_picture = || LinkKind::by_extension(&value) == Some(LinkKind::Image);
+            match kind_of("src").filter(|_| ends_with("-src")) {
+                _ if value.contains(['{', '<']) => {}
+                Some(kind) => links.add(kind, &value),
+                None if value.contains("url(") => css::collect(&value, links),
+                None if value.contains('/') && !value.contains(' ') && is_picture() => {
+                    links.add(LinkKind::Image, &value)
+                }
+                None => {}
+            }
+        }
     }
+    let attribute = |name| tag.attribute(name).unwrap_or_default();
     match tag.tag {
-        LINK => drop(link_kind(tag).map(|kind| add(kind, "href"))),
-        META => refresh_target(tag).into_iter().for_each(|target| links.add(LinkKind::Page, &target)),
+        LINK if let Some(kind) = kind_by_relation(&[attribute("rel"), attribute("as")].join(" ")) => {
+            links.add(kind, &attribute("href"))
+        }
+        META if attribute("http-equiv").eq_ignore_ascii_case("refresh") => {
+            links.add(LinkKind::Page, refresh_target(&attribute("content")).unwrap_or_default())
+        }
+        META if attribute("property") == "og:image" || attribute("name") == "twitter:image" => {
+            links.add(LinkKind::Image, &attribute("content"))
+        }
+        STYLE => css::collect(tag.text, links),
         _ => {}
-    }
-    candidates(&tag.attribute("srcset").unwrap_or_default())
-        .for_each(|each| links.add(LinkKind::Image, each));
-    tag.attribute("style").into_iter().for_each(|style| css::collect(&style, links));
-    if tag.tag == STYLE {
-        css::collect(tag.text, links);
     }
 }
 
-fn link_kind(tag: &StartTag<'_>) -> Option<LinkKind> {
-    let words = [tag.attribute("rel"), tag.attribute("as")]
-        .map(Option::unwrap_or_default)
-        .join(" ")
-        .to_ascii_lowercase();
+/// By the words of a link's `rel` and `as`.
+pub(super) fn kind_by_relation(words: &str) -> Option<LinkKind> {
+    let words = words.to_ascii_lowercase();
     let has = |wanted: &[&str]| words.split_ascii_whitespace().any(|word| wanted.contains(&word));
     Some(match () {
         () if has(&["preconnect", "dns-prefetch", "pingback"]) => return None,
@@ -72,13 +112,11 @@ fn link_kind(tag: &StartTag<'_>) -> Option<LinkKind> {
     })
 }
 
-/// The URL in `<meta http-equiv=refresh content="5; url='/next'">`.
-fn refresh_target(tag: &StartTag<'_>) -> Option<String> {
-    tag.attribute("http-equiv").filter(|name| name.eq_ignore_ascii_case("refresh"))?;
-    let content = tag.attribute("content")?;
+/// The URL in `5; url='/next'`.
+pub(super) fn refresh_target(content: &str) -> Option<&str> {
     let target = content.split_once([';', ','])?.1.trim();
     let named = target.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("url"));
-    Some(named.map_or(target, |(_, target)| target).trim().trim_matches(['"', '\'']).into())
+    Some(named.map_or(target, |(_, target)| target).trim().trim_matches(['"', '\'']))
 }
 
 /// The URLs of a `srcset`. A URL may hold commas, so it ends only at white space.

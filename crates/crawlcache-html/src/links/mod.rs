@@ -1,6 +1,7 @@
 //! The URLs that a document refers to.
 
 mod css;
+mod headers;
 mod html;
 mod sitemap;
 
@@ -65,7 +66,7 @@ impl LinkKind {
     }
 }
 
-/// A document's links in order, each once, as written but without fragments.
+/// A document's links in order, each once, as written but without fragments, unless those are [routes](is_route).
 ///
 /// They are not resolved, so they depend on the body alone and can be stored with it. The stored
 /// form is a line for each: the kind's letter, then the reference.
@@ -83,9 +84,19 @@ impl Links {
         Collector::run(body, charset, css::collect)
     }
 
-    /// The pages of a sitemap or the sitemaps of an index, in XML or as lines of text.
+    /// The pages of a sitemap or the sitemaps of an index: in XML, RSS, Atom or lines of text.
     pub fn in_sitemap(body: &[u8], charset: Option<&str>) -> Self {
         Collector::run(body, charset, sitemap::collect)
+    }
+
+    /// The links in a header, which is `Link` or `Refresh`. No `<base>` applies to them.
+    pub fn in_header(name: &[u8], value: &[u8]) -> Option<Self> {
+        let collect = match name {
+            _ if name.eq_ignore_ascii_case(b"link") => headers::collect_link,
+            _ if name.eq_ignore_ascii_case(b"refresh") => headers::collect_refresh,
+            _ => return None,
+        };
+        Some(Collector::run(value, Some("utf-8"), collect))
     }
 
     /// One link to a page, as a redirect has.
@@ -125,6 +136,11 @@ impl Links {
     }
 }
 
+/// Whether a fragment names a view of an application, as in `#/cart` and `#!/cart`, and not a place in a page.
+pub fn is_route(fragment: &str) -> bool {
+    fragment.starts_with(['/', '!']) && fragment != "!"
+}
+
 struct Collector {
     encoding: &'static Encoding,
     lines: String,
@@ -141,13 +157,15 @@ impl Collector {
     }
 
     fn add(&mut self, kind: LinkKind, reference: &str) {
-        let reference = reference.trim_ascii().split('#').next().unwrap_or_default();
+        let (reference, fragment) =
+            reference.trim_ascii().split_once('#').unwrap_or((reference.trim_ascii(), ""));
+        let route = Some(fragment).filter(|it| kind == LinkKind::Page && is_route(it));
         let scheme = reference.split_once(':').map(|(scheme, _)| scheme);
         let is_foreign = scheme.is_some_and(|scheme| {
             scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
                 && !["http", "https"].iter().any(|own| scheme.eq_ignore_ascii_case(own))
         });
-        if reference.is_empty()
+        if (reference.is_empty() && route.is_none())
             || is_foreign
             || (kind == LinkKind::Base && std::mem::replace(&mut self.has_base, true))
         {
@@ -156,6 +174,9 @@ impl Collector {
         let start = self.lines.len();
         self.lines.push(char::from(kind as u8));
         self.push_reference(reference);
+        self.lines.extend(
+            route.into_iter().flat_map(|route| std::iter::once("#").chain(route.split(['\n', '\r']))),
+        );
         self.lines.push('\n');
         if self.seen.contains(&self.lines[start..]) {
             return self.lines.truncate(start);

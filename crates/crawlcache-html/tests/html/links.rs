@@ -21,6 +21,25 @@ fn pages_and_assets() {
 }
 
 #[test]
+fn lazy_images_inner_documents_svg_and_routes() {
+    let html = r##"<img data-src=a data-lazy-srcset="b 1x, c 2x" data-zoom=/d.jpg data-name=no.jpg><iframe data-src=e></iframe>
+        <div data-bg="url(f)" data-src=no data-x='{"a":"/no.png"}'><link rel=preload as=image imagesrcset="g 9w">
+        <iframe srcdoc="<a href=h>"></iframe><svg><a xlink:href=i><image href=j /><use href="k#icon"/></svg><td background=l>
+        <meta property=og:image content=m><p style='background: image-set("n" type("image/avif"), "o" 2x); content: "no"'>
+        <a href="#/p"><a href="q#!/r"><a href="#!"><a href="#no">"##;
+    let expected = "Ia Ib Ic I/d.jpg Pe If Ig Ph Pi Ij Ik Il Im In Io P#/p Pq#!/r";
+    assert_eq!(stored(&Links::in_html(html.as_bytes(), None)), expected);
+}
+
+#[test]
+fn feeds() {
+    let atom = br#"<feed><link rel="self" href="no"/><link rel="next" href="2"/><entry><link href="a?b&amp;c"/></entry></feed>"#;
+    assert_eq!(stored(&Links::in_sitemap(atom, None)), "S2 Pa?b&c");
+    let rss = br#"<rss><image><url>no</url></image><item><link> a </link><guid>no</guid><enclosure url="b"/></item></rss>"#;
+    assert_eq!(stored(&Links::in_sitemap(rss, None)), "Pa Db");
+}
+
+#[test]
 fn an_element_that_closes_itself_hides_nothing() {
     let html = b"<svg><title/><style /></svg><a href=a><script src='j.js'/><textarea/><a href=b><title><a href=no></title>";
     assert_eq!(stored(&Links::in_html(html, None)), "Pa Jj.js Pb");
@@ -57,7 +76,7 @@ fn sitemaps() {
         </image:image></url><url><loc><![CDATA[http://a/b&c]]></loc></url><url><loc>http://a/?raw&amp</loc></url><url><loc>http://cut";
     assert_eq!(
         stored(&Links::in_sitemap(pages.as_bytes(), None)),
-        "Phttp://a/?x=1&y=2 Phttp://a/b&c Phttp://a/?raw&amp"
+        "Phttp://a/?x=1&y=2 Ihttp://a/i Phttp://a/b&c Phttp://a/?raw&amp"
     );
     let index = b"<s:sitemapindex><s:sitemap><s:loc>http://a/1.xml.gz</s:loc></s:sitemap></s:sitemapindex>";
     assert_eq!(stored(&Links::in_sitemap(index, None)), "Shttp://a/1.xml.gz");

@@ -185,6 +185,7 @@ impl Render {
             html: html.to_string_lossy().into_owned().into(),
             replies: recording.replies(),
             screenshot: screenshot.map(Bytes::copy_from_slice),
+            missing: Vec::new(),
             extra: extra.map_or_default(Bytes::copy_from_slice),
         };
         recording.keeps_cookies = !is_blank;

@@ -60,16 +60,16 @@ impl Check {
         requests
     }
 
-    /// Reports the reply to the request at `index` of the last batch. One that got none is left out.
+    /// Reports the reply to the request at `index` of the last batch.
     pub fn answered(&mut self, index: usize, reply: Received<'_>, outcome: Outcome) {
         let dependency = &mut self.dependencies[self.under_way.start + index];
         for line in reply.head.headers.all("set-cookie") {
             // A browser also ignores a cookie that is malformed, or is for another site.
             let _ = self.cookies.parse(&String::from_utf8_lossy(line), &self.urls[index]);
         }
-        if reply.fingerprint() == dependency.fingerprint {
-            dependency.checked_at =
-                self.cache.engine.now().checked_sub(reply.age).unwrap_or(dependency.checked_at);
+        let still_fails = dependency.has_failed() && reply.head.status >= 400;
+        if still_fails || reply.fingerprint() == dependency.fingerprint {
+            dependency.checked_at = self.recording.checked_at(reply);
             self.confirmed += 1;
             self.is_stale |= outcome == Outcome::Stale;
         }
@@ -78,6 +78,13 @@ impl Check {
     /// The cookies that its replies have set, for a browser that goes on to other pages.
     pub fn cookies(&self) -> impl Iterator<Item = &Cookie<'static>> {
         self.cookies.iter_unexpired()
+    }
+
+    /// Reports that it got none. Returns whether that is as it was, so that the check can go on.
+    pub fn failed(&mut self, index: usize) -> bool {
+        let is_as_before = self.dependencies[self.under_way.start + index].has_failed();
+        self.confirmed += usize::from(is_as_before);
+        is_as_before
     }
 
     pub(super) fn is_unchanged(&self) -> bool {

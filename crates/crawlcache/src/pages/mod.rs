@@ -36,6 +36,13 @@ const COUNTERS: &str = "page";
 /// The part of a key that holds the digest of [`PageRequest::options`].
 const OPTIONS_PART: &str = "render";
 
+/// Likewise, of the URL's fragment.
+const FRAGMENT_PART: &str = "fragment";
+
+fn part_value(text: &str) -> String {
+    format!("#{}", Digest::of(text.as_bytes()))
+}
+
 /// Marks a snapshot that was made after steps of a session, or whose own steps later pages may rely on.
 const STEPS_NOTE: &str = "steps";
 
@@ -136,12 +143,11 @@ impl Pages<'_> {
 
 impl Engine {
     fn page_address(&self, page: &PageRequest) -> Address {
-        let digest = |text: &str| format!("#{}", Digest::of(text.as_bytes()));
         let visit = self.visit(&page.request);
-        let mut address = visit.address.with_part(OPTIONS_PART, digest(&page.options));
+        let mut address = visit.address.with_part(OPTIONS_PART, part_value(&page.options));
         address.private |= visit.has_chosen_steps() && visit.is_private();
         if let Some(fragment) = page.request.url.fragment() {
-            address = address.with_part("fragment", digest(fragment));
+            address = address.with_part(FRAGMENT_PART, part_value(fragment));
         }
         for other in page.also_as.iter().map(|request| self.visit(request).address) {
             if !other.parts.iter().all(|part| address.parts.contains(part)) {
@@ -170,10 +176,13 @@ impl Engine {
             .and_then(|entry| Some(Stored { manifest: Manifest::of(&entry.record)?, entry }));
         let policy = &self.settings.policy;
         let ttl = page.request.control.ttl.or(self.settings.page_ttl);
+        let is_job = page.request.control.job_started.is_some();
         let mut request = Request::new("GET", page.request.url.clone());
         request.control = page.request.control.clone();
         request.control.ttl = Some(match &stored {
-            Some(stored) if stored.manifest.is_fresh(&stored.entry.record, policy, ttl, self.now()) => {
+            Some(stored)
+                if stored.manifest.is_fresh(&stored.entry.record, policy, ttl, is_job, self.now()) =>
+            {
                 Ttl::Forever
             }
             _ => Ttl::For(Duration::ZERO),

@@ -1,13 +1,15 @@
 //! The requests that a browser makes for one page.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use crawlcache_core::session::{Exchange, Visit};
 use crawlcache_core::snapshot::{Dependency, Purpose};
 use crawlcache_core::soft_error::soft_error;
-use crawlcache_core::{Digest, Head, Key, Media, Request, Ttl, challenge_vendor, cookies, is_public_header};
+use crawlcache_core::{
+    Digest, Head, Key, Media, Mode, Request, Ttl, challenge_vendor, cookies, is_public_header,
+};
 use url::Url;
 
 use super::DataReply;
@@ -78,6 +80,7 @@ pub struct Sent {
     dependency: Dependency,
     is_repeatable: bool,
     is_about_visitor: bool,
+    is_foreign_script: bool,
     request: Request,
     visit: Visit,
 }
@@ -86,6 +89,7 @@ pub struct Sent {
 #[derive(Debug)]
 pub struct Recording {
     cache: Cache,
+    page: Request,
     /// How old the page may be, if pages have a TTL of their own.
     ttl: Option<Ttl>,
     fingerprints: HashMap<Key, Digest>,
@@ -95,6 +99,8 @@ pub struct Recording {
     pub(super) marks: Vec<Digest>,
     replies: Vec<DataReply>,
     flaw: Option<String>,
+    /// The failures that a page may be whole without.
+    missing: Vec<String>,
     /// The page was asked for with credentials, so a 401 means that they failed.
     has_user: bool,
     /// The site says that a document, or data that the page needs, does not exist.
@@ -111,6 +117,7 @@ impl Recording {
     pub(super) fn new(cache: &Cache, page: &Request, has_user: bool) -> Self {
         Self {
             cache: cache.clone(),
+            page: page.clone(),
             ttl: page.control.ttl.or(cache.settings().page_ttl),
             fingerprints: HashMap::new(),
             dependencies: Vec::new(),
@@ -118,6 +125,7 @@ impl Recording {
             marks: Vec::new(),
             replies: Vec::new(),
             flaw: None,
+            missing: Vec::new(),
             has_user,
             is_gone: false,
             follows_steps: false,
@@ -161,7 +169,15 @@ impl Recording {
         let is_repeatable = request.method == "GET" && !has_secrets && request.headers.get("range").is_none();
         let is_about_visitor =
             purpose == Purpose::Data && request.method == "GET" && is_about_visitor(&request.url);
-        Sent { dependency, is_repeatable, is_about_visitor, request: request.clone(), visit }
+        let is_foreign_script = purpose == Purpose::Script && request.url.origin() != self.page.url.origin();
+        Sent {
+            dependency,
+            is_repeatable,
+            is_about_visitor,
+            is_foreign_script,
+            request: request.clone(),
+            visit,
+        }
     }
 
     /// Notes its reply.
@@ -176,7 +192,11 @@ impl Recording {
         };
         self.is_gone |=
             is_missing && (purpose == Purpose::Document || (purpose == Purpose::Data && !is_answer));
-        if let Some(vendor) = challenge_vendor(head, reply.body) {
+        if is_missing && !is_answer {
+            self.missing.push(format!("{}: status {}", sent.visit.address.url, head.status));
+        } else if sent.is_foreign_script && !is_answer {
+            return self.failed(&sent, &format!("status {}", head.status));
+        } else if let Some(vendor) = challenge_vendor(head, reply.body) {
             self.failed(&sent, &format!("a bot challenge (vendor: {vendor})"));
         } else if !is_answer {
             self.failed(&sent, &format!("status {}", head.status));
@@ -206,14 +226,37 @@ impl Recording {
             });
         }
         dependency.content_type = head.media_type().essence();
-        dependency.checked_at =
-            self.cache.engine.now().checked_sub(reply.age).unwrap_or(dependency.checked_at);
+        dependency.checked_at = self.checked_at(reply);
         self.dependencies.push(dependency);
+    }
+
+    /// The time from which a reply's age counts.
+    pub(super) fn checked_at(&self, reply: Received<'_>) -> SystemTime {
+        let now = self.cache.engine.now();
+        self.cache.settings().policy.checked_at(&self.page, now.checked_sub(reply.age).unwrap_or(now))
     }
 
     /// Notes that it got none.
     pub fn failed(&mut self, sent: &Sent, why: &str) {
-        self.spoil(format!("{}: {why}", sent.visit.address.url));
+        let failure = format!("{}: {why}", sent.visit.address.url);
+        if !sent.is_foreign_script || self.cache.settings().policy.mode == Mode::Offline {
+            return self.spoil(failure);
+        }
+        self.missing.push(failure);
+        self.is_checkable &= sent.is_repeatable;
+        self.dependencies.push(sent.dependency.clone());
+    }
+
+    /// Whether a script or data was not found, or another site's script failed.
+    pub fn lacks_anything(&self) -> bool {
+        !self.missing.is_empty()
+    }
+
+    /// Lets the page be stored without those. Returns them, for [`Snapshot::missing`](super::Snapshot::missing).
+    pub fn excuse_missing(&mut self) -> Vec<String> {
+        self.missing.sort_unstable();
+        self.missing.dedup();
+        std::mem::take(&mut self.missing)
     }
 
     /// Notes anything else that keeps the result from being the whole page.
@@ -223,7 +266,7 @@ impl Recording {
 
     /// The first thing that went wrong. Such a page is not stored.
     pub fn flaw(&self) -> Option<&str> {
-        self.flaw.as_deref()
+        self.flaw.as_ref().or(self.missing.first()).map(String::as_str)
     }
 
     /// The JSON replies so far, by URL, since the order in which they arrive is chance.

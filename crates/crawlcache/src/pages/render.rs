@@ -118,10 +118,6 @@ impl Render {
         engine.count(COUNTERS, if entry.is_ok() { "stored" } else { "refused" }, 1);
         let entry = Arc::new(entry?);
         self.cache.pages().note_snapshot(&dependencies, self.address.key);
-        if self.decision.reason != Reason::Absent {
-            // Or a folder would keep what is replaced as history.
-            engine.submit(Job::ready(Change::Delete(self.address.key), None));
-        }
         engine.submit(Job::ready(Change::Put(entry), self.flight.take()));
         Ok(())
     }

@@ -7,6 +7,9 @@ use crawlcache_core::{Entry, Head, Headers, Record};
 /// Holds the final URL where that is another one. A header is where the request's secrets get hidden.
 const FINAL_URL: &str = "Content-Location";
 
+/// Each holds one of [`Snapshot::missing`].
+const MISSING: &str = "Missing";
+
 /// A page as a browser rendered it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Snapshot {
@@ -20,6 +23,8 @@ pub struct Snapshot {
     pub replies: Vec<DataReply>,
     /// A PNG.
     pub screenshot: Option<Bytes>,
+    /// The requests that it was made without, each as its URL and the reason.
+    pub missing: Vec<String>,
     /// What the adapter wants kept with it.
     pub extra: Bytes,
 }
@@ -55,6 +60,7 @@ impl Snapshot {
         if (url, fragment) != (asked, asked_fragment) {
             headers.push(FINAL_URL, if keeps_fragment { url } else { &self.url });
         }
+        self.missing.iter().for_each(|failure| headers.push(MISSING, failure));
         let bodies = self.replies.iter().map(|reply| &reply.body);
         let parts = [&self.html].into_iter().chain(bodies).chain(&self.screenshot).chain([&self.extra]);
         let manifest = Manifest {
@@ -80,6 +86,7 @@ impl Snapshot {
             Some(url) if manifest.keeps_fragment => format!("{url}{}", split_fragment(asked).1),
             Some(url) => url.to_owned(),
         };
-        Self { url, status: record.head.status, html, replies, screenshot, extra: body }
+        let missing = record.head.headers.all(MISSING).map(|it| String::from_utf8_lossy(it).into()).collect();
+        Self { url, status: record.head.status, html, replies, screenshot, missing, extra: body }
     }
 }

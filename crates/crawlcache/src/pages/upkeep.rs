@@ -7,7 +7,7 @@ use crawlcache_core::snapshot::Manifest;
 use crawlcache_core::{Head, Key, Layer, Record};
 
 use super::snapshot::moved_to;
-use super::{COUNTERS, OPTIONS_PART, PageRequest, Pages, Snapshot};
+use super::{COUNTERS, FRAGMENT_PART, OPTIONS_PART, PageRequest, Pages, Snapshot, part_value};
 use crate::engine::writer::Job;
 use crate::store::{Change, Read};
 use crate::{Counts, Error, Filter, Outcome};
@@ -127,6 +127,12 @@ impl Pages<'_> {
         Ok(records.filter_map(|record| self.describe(record)).collect())
     }
 
+    /// Whether a snapshot is of a URL with this fragment, which is not stored.
+    pub fn has_fragment(record: &Record, fragment: Option<&str>) -> bool {
+        let own = record.parts.iter().find(|part| part.name == FRAGMENT_PART).map(|part| &part.value);
+        own == fragment.map(part_value).as_ref()
+    }
+
     /// The snapshot with this key, fresh or not, with secrets masked in its URL. It counts as no hit.
     pub fn snapshot(&self, key: &Key) -> Result<Option<Snapshot>, Error> {
         Ok(self.cache.entries().get(key)?.and_then(|entry| {
@@ -162,7 +168,7 @@ impl Pages<'_> {
     pub(crate) fn remove_expired_pages(&self) -> Result<u64, Error> {
         let engine = &self.cache.engine;
         self.remove_pages_where(|record, manifest| {
-            !manifest.is_fresh(record, &engine.settings.policy, engine.settings.page_ttl, engine.now())
+            !manifest.is_fresh(record, &engine.settings.policy, engine.settings.page_ttl, false, engine.now())
         })
     }
 

@@ -46,14 +46,14 @@ pub(crate) fn changed_records(
     let watch = Watch::new(&extractor, &records.key)?;
 
     let fetcher = Fetcher::new(cache.clone(), args.request.transport(Transport::for_crawl()));
-    let (mut began, mut interrupted) = (None, false);
+    let (mut began, mut interrupted, mut is_complete) = (None, false, true);
     if let Some(plan) = refreshing(&cache, &plan) {
         began = Some(SystemTime::now());
         let report = crawl_showing_progress(&fetcher, &plan, args.hide_progress_bar, |_| {})?;
         if !report.is_complete() {
             summary(&report, &cache.counts()).lines().for_each(terminal::say);
         }
-        interrupted = report.interrupted;
+        (interrupted, is_complete) = (report.interrupted, report.is_complete());
     }
     // After the crawl, so that a new example meets its page as it is now.
     examples::teach(&examples.unwrap_or_default(), &extractor, &loader, loader.renderer().as_ref())?;
@@ -75,6 +75,7 @@ pub(crate) fn changed_records(
     }
     Ok(match changes.records.first().map(|change| change.kind) {
         _ if interrupted => exit::INTERRUPTED,
+        _ if !is_complete => exit::PARTIAL,
         Some(ChangeKind::New | ChangeKind::Changed | ChangeKind::Gone) => exit::CHANGED,
         None if changes.unchecked == 0 => exit::FINE,
         _ => exit::FAILED,

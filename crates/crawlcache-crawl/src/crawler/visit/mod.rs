@@ -1,42 +1,54 @@
 //! One URL of a crawl: robots.txt, the cache, the wait for a turn, the download, the links.
 
+mod download;
 mod notes;
 mod rendering;
+mod staying_in;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use crawlcache::{Cache, Hit, Mode, Outcome, Request};
-use crawlcache_client::{FetchError, Fetched, Fetcher, without_user};
-use crawlcache_core::{LINKS_NOTE, Media, units};
+use crawlcache::{Cache, Mode, Outcome, Request, Ttl};
+use crawlcache_client::{FetchError, Fetched, Fetcher, Profile, without_user};
+use crawlcache_core::{LINKS_NOTE, Media};
 use crawlcache_html::{LinkKind, Links};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
-use tokio::time::Instant;
 use url::{Position, Url};
 
 use self::notes::seen;
-use super::pace::{Gate, Signal, Throttle};
+use super::login::Login;
+use super::outline::Outline;
+use super::pace::{Gate, Throttle};
 use super::robots::Rules;
 use super::{Answer, Event, FailureKind, Page, Plan, Task};
 use crate::render::Renderer;
 
-const MOST_ATTEMPTS: usize = 4;
+/// How long robots.txt may be relied on, whatever the TTL (RFC 9309 §2.4).
+const LONGEST_ROBOTS_AGE: Duration = Duration::from_hours(24);
 
 pub(super) struct Visited {
     pub(super) task: Task,
     /// `None` if robots.txt disallows the URL.
     pub(super) page: Option<Page>,
     pub(super) links: Links,
+    pub(super) outline: Option<Outline>,
+    /// It was not searched for links.
+    pub(super) is_too_large: bool,
 }
 
 pub(super) struct Crawler<'a> {
     pub(super) fetcher: &'a Fetcher,
     pub(super) plan: &'a Plan,
     pub(super) renderer: Option<Renderer<'a>>,
+    session: Profile,
+    /// If the user has given one.
+    login: Option<Login>,
     on_event: &'a dyn Fn(Event<'_>),
     hosts: RefCell<HashMap<String, Rc<Host>>>,
+    /// The requests that rendered pages did without, and that the user has been told of.
+    missing: RefCell<HashSet<String>>,
     workers: Semaphore,
     rate: Gate,
 }
@@ -53,7 +65,21 @@ impl<'a> Crawler<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, plan: &'a Plan, on_event: &'a dyn Fn(Event<'_>)) -> Self {
         let workers = Semaphore::new(plan.workers.clamp(1, Semaphore::MAX_PERMITS));
         let renderer = plan.browser.clone().map(|options| Renderer::new(fetcher, &plan.profile, options));
-        Self { fetcher, plan, renderer, on_event, hosts: RefCell::default(), workers, rate: Gate::new() }
+        let (mut session, login) =
+            (plan.profile.new_session(), plan.profile.has_login().then(Login::default));
+        session.control.is_unordered = true;
+        Self {
+            fetcher,
+            plan,
+            renderer,
+            session,
+            login,
+            on_event,
+            hosts: RefCell::default(),
+            missing: RefCell::default(),
+            workers,
+            rate: Gate::new(),
+        }
     }
 
     pub(super) fn sitemaps(&self, url: &Url) -> Vec<Url> {
@@ -65,16 +91,17 @@ impl<'a> Crawler<'a> {
         let host = self.host(&task.url);
         let robots = host.robots.get_or_init(|| Box::pin(self.load_robots(&task.url))).await;
         if robots.disallows(&task.url) {
-            return Visited { task, page: None, links: Links::default() };
+            return Visited { task, page: None, links: Links::default(), outline: None, is_too_large: false };
         }
-        let hit = self.hit(&task.url, false).await;
+        let hit = self.hit(self.request_for(&task), false).await;
         let fetched = match (hit, robots) {
-            (Some(hit), _) => Ok(hit.into()),
+            (Some(hit), _) => Ok(hit),
             (None, Rules::Unreachable(why)) => Err(FetchError::Connect(format!(
                 "{why}, for robots.txt (--ignore-robots-txt goes on without it)"
             ))),
-            (None, _) => self.download(&host, &task.url, task.kind).await,
+            (None, _) => self.download(&host, &task.url, task.kind, || self.request_for(&task)).await,
         };
+        let (mut outline, mut is_too_large) = (None, false);
         let (answer, failure, links) = match fetched {
             Ok(mut fetched) => {
                 if task.may_be_page && fetched.head.media_type().media() == Media::Html {
@@ -82,18 +109,31 @@ impl<'a> Crawler<'a> {
                 }
                 let mut failure = fetched.failure();
                 if failure.is_none() && self.lacks_notes(&task, &fetched) {
-                    Box::pin(self.add_notes(&task, &mut fetched)).await;
+                    is_too_large = self.is_too_large(&task, &fetched);
+                    if !is_too_large {
+                        failure = Box::pin(self.add_notes(&task, &mut fetched)).await.err();
+                    }
                 }
                 if let Some(renderer) = self.renderer.as_ref().filter(|_| fetched.head.status != 200) {
-                    Box::pin(renderer.pass_over(&self.request(&task.url).url, &fetched.head)).await;
+                    Box::pin(renderer.pass_over(&page_url(&task.url), &fetched.head)).await;
                 }
                 let mut seen = seen(&task.url, &fetched);
+                outline = Outline::noted(&fetched.notes);
+                let login = self.login.as_ref().filter(|_| task.kind == LinkKind::Page && failure.is_none());
+                if let Some(stored) = login.and_then(|login| login.judge(&task, &fetched.head, seen, outline))
+                {
+                    self.forget(stored);
+                    failure = Some("the site asks for a password, so the cookies no longer log in".into());
+                }
                 let links = match (self.renderer_for(&task, &fetched), fetched.notes.get(LINKS_NOTE)) {
                     _ if failure.is_some() => Links::default(),
                     (Some(renderer), _) => {
                         let turn = || self.turn_to_render(&host, fetched.outcome);
-                        Box::pin(self.rendered_links(renderer, &task.url, turn, &mut failure, &mut seen))
-                            .await
+                        let rendered =
+                            self.rendered_links(renderer, &task.url, turn, &mut failure, &mut seen);
+                        let links;
+                        (links, outline) = Box::pin(rendered).await;
+                        links
                     }
                     (None, note) => note.map_or_default(|note| Links::from_stored(note)),
                 };
@@ -102,7 +142,8 @@ impl<'a> Crawler<'a> {
             }
             Err(error) => (Err(failure_kind(&error)), Some(error.to_string()), Links::default()),
         };
-        Visited { page: Some(Page { url: without_user(&task.url), answer, failure }), task, links }
+        let page = Some(Page { url: page_url(&task.url), answer, failure });
+        Visited { page, task, links, outline, is_too_large }
     }
 
     fn host(&self, url: &Url) -> Rc<Host> {
@@ -117,16 +158,30 @@ impl<'a> Crawler<'a> {
     }
 
     pub(super) fn request(&self, url: &Url) -> Request {
-        self.fetcher.routed(self.plan.profile.request(url))
+        self.fetcher.routed(self.session.request(url))
     }
 
-    async fn hit(&self, url: &Url, with_body: bool) -> Option<Box<Hit>> {
+    /// Each page in a browser starts with no cookies but the user's. So does its document here, or that would
+    /// be downloaded twice.
+    pub(super) fn request_for(&self, task: &Task) -> Request {
+        let is_blank = self.renderer.is_some() && !task.got_cookie;
+        self.fetcher.routed(if is_blank { &self.plan.profile } else { &self.session }.request(&task.url))
+    }
+
+    async fn hit(&self, request: Request, with_body: bool) -> Option<Fetched> {
         let hit = move |cache: &Cache, request: &Request| cache.hit(request, with_body);
-        if self.fetcher.cache().location().is_remote() {
-            Box::pin(async { self.fetcher.with_cache(&self.request(url), hit).await }).await
+        let hit = if self.fetcher.cache().location().is_remote() {
+            Box::pin(async { self.fetcher.with_cache(&request, hit).await }).await
         } else {
-            hit(self.fetcher.cache(), &self.request(url))
-        }
+            hit(self.fetcher.cache(), &request)
+        };
+        hit.map(Fetched::from).inspect(|hit| self.keep_cookies(&request, hit))
+    }
+
+    fn keep_cookies(&self, request: &Request, reply: &Fetched) {
+        let is_robots = request.url.path() == "/robots.txt";
+        let profile = if is_robots { &self.plan.profile } else { &self.session };
+        profile.keep_cookies(&request.url, reply);
     }
 
     pub(super) fn notice(&self, url: &Url, text: &str) {
@@ -137,24 +192,21 @@ impl<'a> Crawler<'a> {
         if !self.plan.obey_robots {
             return Rules::None;
         }
-        let rules = Rules::load(url, async |url| match self.hit(url, true).await {
-            Some(hit) => Ok(hit.into()),
-            None => self.download(&self.host(url), url, LinkKind::File).await,
+        let cache = self.fetcher.cache();
+        let request = |url: &Url| {
+            // It is the same for every visitor, so it starts no session.
+            let mut request = self.fetcher.routed(self.plan.profile.request(url));
+            let ttl = request.control.ttl.or(cache.settings().policy.ttl_of(&cache.stored_url(url), None));
+            if ttl.is_some_and(|ttl| ttl.covers(LONGEST_ROBOTS_AGE)) {
+                request.control.ttl = Some(Ttl::For(LONGEST_ROBOTS_AGE));
+            }
+            request
+        };
+        let rules = Rules::load(url, async |url| match self.hit(request(url), true).await {
+            Some(hit) => Ok(hit),
+            None => self.download(&self.host(url), url, LinkKind::File, || request(url)).await,
         });
         rules.await
-    }
-
-    async fn download(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
-        if self.fetcher.cache().settings().policy.mode == Mode::Offline {
-            return Box::pin(self.fetch(url, kind)).await;
-        }
-        let first_in_line = host.line.lock().await;
-        if !host.throttle.has_given_up() {
-            host.throttle.gate.open().await;
-        }
-        let _worker = self.workers.acquire().await;
-        drop(first_in_line);
-        Box::pin(self.fetch_politely(host, url, kind)).await
     }
 
     /// A render takes a worker, and counts as one request unless its document has just been one.
@@ -169,43 +221,13 @@ impl<'a> Crawler<'a> {
         }
         worker
     }
+}
 
-    async fn fetch_politely(&self, host: &Host, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
-        let delay = host.robots.get().map_or_default(Rules::delay);
-        if delay >= Duration::from_secs(5) && !host.has_been_asked.replace(true) {
-            self.notice(
-                url,
-                &format!("asks for {} between requests (Crawl-delay)", units::show_duration(delay)),
-            );
-        }
-        let mut last = Err(FetchError::Connect("not asked, because the site keeps refusing requests".into()));
-        for _ in 0..MOST_ATTEMPTS {
-            if !host.throttle.has_given_up() {
-                let rate = async || self.rate.pass(self.plan.interval, async || ()).await;
-                host.throttle.gate.pass(delay.max(host.throttle.penalty()), rate).await;
-            }
-            if host.throttle.has_given_up() {
-                break;
-            }
-            let sent = Instant::now();
-            let fetched = self.fetch(url, kind).await?;
-            match host.throttle.observe(fetched.masked.as_ref().unwrap_or(&fetched.head), sent) {
-                Signal::Go => return Ok(fetched),
-                Signal::Retry(None) => {}
-                Signal::Retry(Some(pause)) => self.notice(url, &format!("asks us to slow down; pausing for {}", units::show_duration(pause))),
-                Signal::GiveUp => self.notice(url, "keeps refusing, or asks for a pause of over 5 minutes; run again later to fetch the rest"),
-            }
-            if fetched.outcome == Outcome::Stale {
-                return Ok(fetched);
-            }
-            last = Ok(fetched);
-        }
-        last
-    }
-
-    async fn fetch(&self, url: &Url, kind: LinkKind) -> Result<Fetched, FetchError> {
-        self.fetcher.fetch_noting(&self.request(url), |head, body| self.notes(url, kind, head, body)).await
-    }
+/// As it is requested, but with its route.
+fn page_url(url: &Url) -> Url {
+    let mut page = without_user(url);
+    page.set_fragment(url.fragment());
+    page
 }
 
 fn failure_kind(error: &FetchError) -> FailureKind {

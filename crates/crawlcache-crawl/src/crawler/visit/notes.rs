@@ -3,13 +3,14 @@
 use bytes::Bytes;
 use crawlcache::{Head, Headers, Notes};
 use crawlcache_client::Fetched;
-use crawlcache_core::{ContentDigest, LINKS_NOTE, Media, coding, units};
+use crawlcache_core::{ContentDigest, LINKS_NOTE, Media, coding};
 use crawlcache_html::{LinkKind, Links};
 use url::Url;
 
 use super::Crawler;
-use crate::changes::{content_digest, redirect_digest};
+use crate::changes::{digest_and, redirect_digest};
 use crate::crawler::Task;
+use crate::crawler::outline::Outline;
 use crate::history::Seen;
 
 /// The limit of the sitemap protocol.
@@ -18,13 +19,16 @@ const LARGEST_SITEMAP: u64 = 50 << 20;
 type Parser = fn(&[u8], Option<&str>) -> Links;
 
 impl Crawler<'_> {
-    pub(super) fn notes(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Notes {
+    pub(super) fn notes(&self, kind: LinkKind, head: &Head, body: &[u8]) -> Notes {
         let mut notes = Notes::default();
-        if let Some(links) = self.parse(url, kind, head, body) {
+        if let Some(Ok(links)) = self.parse(kind, head, body) {
             notes.set(LINKS_NOTE, links.to_stored());
         }
-        if let Some(content) = has_content_digest(kind, head).then(|| content_digest(head, body)).flatten() {
+        if has_content_digest(kind, head)
+            && let Some((content, outline)) = digest_and(head, body, |text| Outline::of(text, body))
+        {
             content.note(&mut notes);
+            outline.note(&mut notes);
         }
         notes
     }
@@ -34,29 +38,33 @@ impl Crawler<'_> {
             || (!ContentDigest::is_noted(notes) && has_content_digest(task.kind, head))
     }
 
-    /// For a page that another adapter stored.
-    pub(super) async fn add_notes(&self, task: &Task, fetched: &mut Fetched) {
-        if fetched.size > self.largest(task.kind) && parser(task.kind, &fetched.head).is_some() {
-            let limit = units::show_size(self.largest(task.kind));
-            return self.notice(
-                &task.url,
-                &format!(
-                    "has a page of over {limit}, whose links are not followed (--max-html-size): {}",
-                    task.url.path()
-                ),
-            );
-        }
-        let request = self.request(&task.url);
-        let body = match fetched.body.is_empty() {
-            true => self.fetcher.with_cache(&request, |cache, it| Some(cache.stored(it)?.body)).await,
-            false => Some(fetched.body.clone()),
+    pub(super) fn is_too_large(&self, task: &Task, fetched: &Fetched) -> bool {
+        fetched.size > self.largest(task.kind) && parser(task.kind, &fetched.head).is_some()
+    }
+
+    /// For a page that another adapter stored. Fails if its links cannot be known.
+    pub(super) async fn add_notes(&self, task: &Task, fetched: &mut Fetched) -> Result<(), String> {
+        let request = self.request_for(task);
+        let body = match fetched.body.len() as u64 == fetched.size {
+            true => Some(fetched.body.clone()),
+            false => {
+                let key = fetched.key;
+                self.fetcher
+                    .with_cache(&request, move |cache, _| Some(cache.entries().get(&key).ok()??.body))
+                    .await
+            }
         };
-        let notes = body.map_or_default(|body| self.notes(&task.url, task.kind, &fetched.head, &body));
+        let body = body.ok_or("it was removed from the cache while it was being read")?;
+        let notes = self.notes(task.kind, &fetched.head, &body);
+        if notes.get(LINKS_NOTE).is_none() {
+            self.parse(task.kind, &fetched.head, &body).transpose()?;
+        }
         for (name, note) in notes.iter() {
             let (digest, name, note) = (fetched.digest, name.to_owned(), note.clone());
             fetched.notes.set(&name, note.clone());
             self.fetcher.with_cache(&request, move |cache, it| cache.annotate(it, digest, &name, note)).await;
         }
+        Ok(())
     }
 
     fn largest(&self, kind: LinkKind) -> u64 {
@@ -67,17 +75,16 @@ impl Crawler<'_> {
         }
     }
 
-    fn parse(&self, url: &Url, kind: LinkKind, head: &Head, body: &[u8]) -> Option<Links> {
+    fn parse(&self, kind: LinkKind, head: &Head, body: &[u8]) -> Option<Result<Links, String>> {
         let parse = parser(kind, head).filter(|_| body.len() as u64 <= self.largest(kind))?;
         if kind == LinkKind::Sitemap && body.starts_with(b"\x1f\x8b") {
             let gzip = Headers::from_iter([("content-encoding", "gzip")]);
             let xml = coding::decode(&gzip, Bytes::copy_from_slice(body), self.largest(kind));
-            let xml = xml.inspect_err(|error| {
-                self.notice(url, &format!("has an unusable sitemap, {}: {error}", url.path()))
-            });
-            return Some(parse(&xml.unwrap_or_default(), None));
+            return Some(
+                xml.map(|xml| parse(&xml, None)).map_err(|error| format!("an unusable sitemap: {error}")),
+            );
         }
-        Some(parse(body, head.media_type().parameter("charset")))
+        Some(Ok(parse(body, head.media_type().parameter("charset"))))
     }
 }
 

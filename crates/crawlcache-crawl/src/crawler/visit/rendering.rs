@@ -7,10 +7,13 @@ use crawlcache_html::{LinkKind, Links};
 use url::Url;
 
 use super::Crawler;
-use crate::changes::content_digest;
+use crate::changes::digest_and;
 use crate::crawler::Task;
+use crate::crawler::outline::Outline;
 use crate::history::Seen;
 use crate::render::{Rendered, Renderer};
+
+const MOST_MISSING_SHOWN: usize = 20;
 
 impl<'a> Crawler<'a> {
     /// The renderer, if the crawl has one and this is a page.
@@ -31,8 +34,8 @@ impl<'a> Crawler<'a> {
         turn: impl FnOnce() -> Turn,
         failure: &mut Option<String>,
         seen: &mut Seen,
-    ) -> Links {
-        let url = self.plan.profile.request(url).url;
+    ) -> (Links, Option<Outline>) {
+        let url = super::page_url(url);
         let rendered = match renderer.hit(&url).await {
             Some(hit) => Ok(hit),
             None => {
@@ -42,15 +45,24 @@ impl<'a> Crawler<'a> {
         };
         match rendered {
             Ok(Rendered { snapshot, flaw, .. }) => {
+                for missing in &snapshot.missing {
+                    if self.missing.borrow().len() < MOST_MISSING_SHOWN
+                        && self.missing.borrow_mut().insert(missing.clone())
+                    {
+                        self.notice(&url, &format!("is rendered without {missing}"));
+                    }
+                }
                 *failure = flaw.map(|flaw| format!("rendered incompletely: {flaw}"));
                 let head = Head::new(200, Headers::from_iter([("Content-Type", "text/html; charset=utf-8")]));
-                seen.content = content_digest(&head, &snapshot.html).unwrap_or(seen.content);
+                let (content, outline) =
+                    digest_and(&head, &snapshot.html, |text| Outline::of(text, &snapshot.html)).unzip();
+                seen.content = content.unwrap_or(seen.content);
                 seen.is_rendered = true;
-                rebased(&Links::in_html(&snapshot.html, Some("utf-8")), &snapshot.url)
+                (rebased(&Links::in_html(&snapshot.html, Some("utf-8")), &snapshot.url), outline)
             }
             Err(error) => {
                 *failure = Some(error.to_string());
-                Links::default()
+                (Links::default(), None)
             }
         }
     }

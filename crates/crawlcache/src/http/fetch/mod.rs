@@ -244,7 +244,7 @@ impl Fetch {
         entry.record.head.confirm(not_modified);
         engine.note_block(&self.found.plan.address.url, None);
         entry.record.variance = engine.keyer.variance(&self.request, &entry.record.head);
-        entry.record.checked_at = engine.now();
+        entry.record.checked_at = engine.settings.policy.checked_at(&self.request, engine.now());
         if !self.is_misaddressed {
             let mut kept = entry.clone();
             self.found.plan.address.echoes.hide(&mut kept.record.head.headers);

@@ -90,6 +90,7 @@ impl Fetch {
         let redirected_here = engine.is_redirect_target(&address.url).then(|| address.url.clone());
         let variance = engine.keyer.variance(&self.request, &reply.head);
         let now = engine.now();
+        let checked_at = engine.settings.policy.checked_at(&self.request, now);
         let (key, size) = (address.key, reply.held_size());
         let mut admit: Admit = Box::new(move |engine| {
             let admitted = engine.settings.policy.admit_body(&address, &mut reply);
@@ -101,6 +102,7 @@ impl Fetch {
             let wire_size = reply.wire_size();
             let mut entry = Entry::new(Layer::Http, &address, reply.head, body, now);
             let record = &mut entry.record;
+            record.checked_at = checked_at;
             (record.variance, record.wire_size) = (variance, wire_size);
             (record.elapsed, record.notes) = (reply.elapsed, reply.notes);
             Ok(entry)
