@@ -5,7 +5,7 @@ use crate::support::*;
 fn a_bad_setting_is_named_before_any_request() {
     let (user, site) = (User::new(), Origin::of_pages(&[("/", "page")]));
     user.write("file", "");
-    user.write("titled.txt", format!("My pages\n{}", site.url("/")));
+    user.write("mixed.txt", format!("{}\nMy pages", site.url("/")));
     for (flags, named) in [
         ("--url=example.com", "\"example.com\""),
         ("--url=ftp://ann:hunter2@example.com/", "ftp://ann:REDACTED@example.com/"),
@@ -29,7 +29,7 @@ fn a_bad_setting_is_named_before_any_request() {
         ("--cache=file/below", "file/below"),
         ("--mode=offline", "there is no cache there"),
         ("--url-list=absent.txt", "absent.txt"),
-        ("--url-list=titled.txt", "line 1"),
+        ("--url-list=mixed.txt", "line 2"),
         ("--output-json-file=file/x.json", "file/x.json"),
     ] {
         let ran = user.crawl(&site.url("/"), flags);
