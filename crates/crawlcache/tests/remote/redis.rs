@@ -91,7 +91,13 @@ fn a_replica_takes_over_even_from_the_node_that_the_location_names() {
     visit(&cache, 0..60);
     eventually(|| server.ask(3, "DBSIZE") == server.ask(0, "DBSIZE"));
     server.call(json!(["kill", 0]));
-    eventually(|| (0..60).all(|page| support::cached(&cache, &get(&format!("/{page}"))).is_some()));
+    let is_cached = |page| {
+        let mut request = get(&format!("/{page}"));
+        // Or asking again and again would be a poll.
+        request.control.is_unordered = true;
+        support::cached(&cache, &request).is_some()
+    };
+    eventually(|| (0..60).all(is_cached));
 
     let spare = format!("node=127.0.0.1:{}", server.ask(2, "CONFIG GET port").lines().last().unwrap());
     eventually(|| visit(&open(&server.direct("a").with_option(&spare)), 0..60) == 60);
