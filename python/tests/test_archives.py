@@ -61,7 +61,9 @@ def filled(origin, tmp_path):
 def assert_crawl_hits(origin, cache):
     assert bodies(cache) == BODIES
     origin.take()
-    stats = command(origin("/"), f"--cache={cache}", "-rps=1000", "-irt", "--ignore-regex=banned")["stats"]
+    flags = ["-rps=1000", "-irt", "--ignore-regex=banned", "--retries=0"]
+    # The site's bad pages make the crawl incomplete.
+    stats = command(origin("/"), f"--cache={cache}", *flags, code=4)["stats"]
     assert stats["hits"] == len(PAGES)
     assert {line.removeprefix("GET ") for line in origin.take()} <= set(BAD)
 

@@ -267,7 +267,9 @@ def test_scrapy_playwright_gets_snapshots_and_live_pages(shop, tmp_path):
     for _ in range(2):
         shop.take()
         assert crawl() == {"plain": ["10", True], "ann": ["10ann", True], "live": ["10", False]}
-    assert shop.take() == []
+    # A temporary redirect that a user got may have led to a login, so Ann's is asked for again.
+    assert [seen.cookies.get("user") for seen in shop.seen] == ["ann"]
+    assert shop.take() == ["GET /old"]
 
 
 def test_sphinxs_search_renders_alike_by_command_and_by_playwright(browser, tmp_path):
