@@ -45,7 +45,15 @@ def of_scrapy(settings):
 
 def of_export(name):
     def make(folder, origin):
-        command(origin("/"), f"--cache={folder.parent}/filled", "-rps=1000", "-irt", "--ignore-regex=banned")
+        command(
+            origin("/"),
+            f"--cache={folder.parent}/filled",
+            "-rps=1000",
+            "-irt",
+            "--ignore-regex=banned",
+            "--retries=0",
+            code=4,
+        )
         command("export", folder / name, f"--cache={folder.parent}/filled")
 
     return make

@@ -26,6 +26,7 @@ impl Sessions {
         }
         let (id, number) = (self.unique(now), caller.number(control.jar));
         let is_starting = control.jar != Jar::Common && self.session(control.jar.number()).is_busy(now);
+        let is_crowded = self.session(control.jar.number()).is_crowded;
         let session = self.session(number);
         let is_busy = session.count_request(control, now);
         let company = match session.flights[..] {
@@ -34,6 +35,8 @@ impl Sessions {
             }
             _ => None,
         };
+        session.is_crowded |= is_crowded || (is_busy && company.is_none());
+        let company = company.filter(|_| !session.is_crowded);
         let started_alone = (!is_busy || company.is_some()) && !is_starting;
         let flight = (number, if control.is_unordered { 0 } else { session.serial });
         session.flights.extend((!control.is_unordered).then_some((flight.1, now)));

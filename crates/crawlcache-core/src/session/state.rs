@@ -72,6 +72,8 @@ pub(super) struct Session {
     /// The serial of the last step that the site has seen.
     pub(super) sent_step: u64,
     pub(super) has_overlapped: bool,
+    /// It has sent requests at once, and not only beside a download in the background.
+    pub(super) is_crowded: bool,
     pub(super) has_missed: bool,
     /// The hits that the site must see before the next miss, the oldest first.
     pub(super) unsent: Vec<Replayed>,
