@@ -31,6 +31,11 @@ pub(super) fn mentions(text: &str, whole_only: bool, language: Language) -> Vec<
         if let Some(point) = point.filter(|point| *point == '.' || written.len() <= 2) {
             (range.start, written) = (range.start - 1, format!("0{point}{written}"));
         }
+        // The last mark in `$..75` may be a decimal mark or a slip. In `Tea....1.50` it cannot be the former.
+        let has_stray_marks = matches!(
+            text.as_bytes()[..range.start],
+            [.., b'.' | b',', last @ (b'.' | b',')] if !written.contains(char::from(last))
+        );
         let unpriced = text[..range.start].trim_end_matches(is_currency_sign);
         let before_sign = unpriced.strip_suffix(['-', '−']).filter(stands_alone);
         let before = &text[at.min(range.start)..range.start];
@@ -46,7 +51,7 @@ pub(super) fn mentions(text: &str, whole_only: bool, language: Language) -> Vec<
         range.start = before_sign.map_or(range.start, str::len);
         at = range.end;
         let reading = |(spelling, point)| {
-            let (whole, fraction) = split(&written, point)?;
+            let (whole, fraction) = split(&written, point).filter(|_| !has_stray_marks)?;
             let power = suffix.as_ref().map_or(Some(0), |suffix| suffix.power)?;
             let plain = format!("{}{whole}", if before_sign.is_some() { "-" } else { "" });
             let number = || format!("{plain}.{fraction}e{power}").parse::<f64>().ok();
