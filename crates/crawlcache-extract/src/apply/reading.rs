@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::vote::Manner;
 use super::{Field, FieldSelectors, Page, Record, Schema, Scope, Selector, SelectorSet};
 
 /// What a set found on a page.
@@ -17,14 +18,6 @@ pub struct Reading {
 
 /// The key under which a record says, by field, why an optional value was left out.
 pub const UNCLEAR: &str = "_unclear";
-
-#[derive(Clone, Copy)]
-struct Manner {
-    /// Every check and fallback is run, to raise doubts.
-    careful: bool,
-    /// A field that takes several examples to learn may be unclear even if it is required.
-    is_learning: bool,
-}
 
 /// A reason to check a page that a set accepts, from the slightest up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -257,7 +250,7 @@ impl FieldSelectors {
                 Err(refusal) => Err(refusal.to_string()),
             }
         } else {
-            let (value, dissent) = self.read(field, scope, manner.careful)?;
+            let (value, dissent) = self.read(field, scope, manner)?;
             Ok((value, dissent.then_some(Doubt::Dissent)))
         }
     }

@@ -33,6 +33,9 @@ pub struct FieldSelectors {
     /// Tried in order when none of those finds it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fallbacks: Vec<Selector>,
+    /// Fallbacks that too few answers of a model stand behind. What only they find is unclear.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Selector>,
     /// Less sturdy ways, which break ties and raise doubts but never give the value alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Selector>,
@@ -66,6 +69,8 @@ struct WrittenInFull {
     #[serde(default)]
     fallbacks: Vec<Selector>,
     #[serde(default)]
+    unconfirmed: Vec<Selector>,
+    #[serde(default)]
     checks: Vec<Selector>,
     shape: Option<String>,
     required: Option<bool>,
@@ -91,6 +96,7 @@ impl TryFrom<Value> for FieldSelectors {
         let WrittenInFull {
             selectors,
             fallbacks,
+            unconfirmed,
             checks,
             shape,
             required,
@@ -103,6 +109,7 @@ impl TryFrom<Value> for FieldSelectors {
         Ok(Self {
             selectors,
             fallbacks,
+            unconfirmed,
             checks,
             shape,
             required: required.unwrap_or(true),

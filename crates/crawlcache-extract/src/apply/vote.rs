@@ -7,6 +7,15 @@ use super::amount::as_amounts;
 use super::wording::Strange;
 use super::{Field, FieldSelectors, Found, Kind, Page, Scope, Selector, fold, shape, shown};
 
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    /// Every check and fallback is run, to raise doubts.
+    pub(super) careful: bool,
+    /// A field that takes several examples to learn may be unclear even if it is required, and an
+    /// unconfirmed selector may give a value.
+    pub(super) is_learning: bool,
+}
+
 /// A value, and the places that gave it.
 struct Opinion<'p> {
     value: Value,
@@ -158,7 +167,7 @@ impl FieldSelectors {
         &self,
         field: &Field,
         scope: Scope<'_>,
-        careful: bool,
+        Manner { careful, is_learning }: Manner,
     ) -> Result<(Option<Value>, bool), String> {
         let looks_right = |value: &Value| {
             let mut texts = super::items(value).iter().filter_map(Value::as_str);
@@ -177,6 +186,11 @@ impl FieldSelectors {
         let (mut fallbacks, mut checks) = (self.fallbacks.iter(), self.checks.iter());
         let has_opinion = heard.contains(&true)
             || (vote.strange.is_empty() && fallbacks.any(|selector| vote.hear(selector)));
+        let mut unconfirmed = self.unconfirmed.iter();
+        let is_guess = !has_opinion && vote.strange.is_empty() && unconfirmed.any(|it| vote.hear(it));
+        if is_guess && !is_learning {
+            return Err("too few of the LLM's answers put it where this page has it".into());
+        }
         let value = match vote.winner(looks_right) {
             Ok(None) => return Ok((None, false)),
             Ok(value) => value,
@@ -219,7 +233,11 @@ impl FieldSelectors {
         if let Some(text) = value.as_ref().and_then(Value::as_str).filter(|text| self.has_extra_words(text)) {
             return Err(format!("{:?} has words that no example had", excerpt(text)));
         }
-        checks.chain(fallbacks).filter(|_| careful).for_each(|selector| _ = vote.hear(selector));
+        checks
+            .chain(fallbacks)
+            .chain(unconfirmed)
+            .filter(|_| careful)
+            .for_each(|selector| _ = vote.hear(selector));
         let lacks_best = heard.first() == Some(&false) && heard.contains(&true);
         let is_doubtful = lacks_best || vote.is_contested() || !value.iter().all(looks_right);
         Ok((value, is_doubtful))

@@ -39,6 +39,9 @@ pub(super) struct Candidate {
     pub(super) place: u32,
     pub(super) right: Lessons,
     pub(super) wrong: Lessons,
+    /// The lessons from before it was proposed, on which it may be wrong for all that is known.
+    #[serde(default)]
+    pub(super) untried: Lessons,
     /// How many things it had to count where it was right.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     counts: Known,
@@ -67,6 +70,7 @@ impl Candidate {
             place,
             right: 0,
             wrong: 0,
+            untried: 0,
             counts: Known::new(),
             wording: None,
         }

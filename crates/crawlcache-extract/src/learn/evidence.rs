@@ -14,6 +14,8 @@ const MOST_CANDIDATES: usize = 150;
 const MOST_VOTERS: usize = 4;
 const MOST_FALLBACKS: usize = 5;
 const MOST_CHECKS: usize = 3;
+/// How many answers of a model confirm a fallback that none contradicts.
+const UNOPPOSED_LEAD: usize = 2;
 /// How much more fragile than the best a selector may be, and still be a check.
 const CHECK_MARGIN: Cost = 35;
 /// The same for a vote from the best one's place.
@@ -39,6 +41,9 @@ pub(super) struct FieldEvidence {
     /// The lessons that the page's own data agreed with.
     #[serde(default)]
     pub(super) declared: Lessons,
+    /// The lessons of each answer that a model gave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    answers: Vec<Lessons>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) signals: Option<SignalEvidence>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -49,7 +54,7 @@ pub(super) struct FieldEvidence {
 pub(super) struct Support {
     /// On how many more pages it was right than wrong.
     pub(super) lead: usize,
-    /// Some example had the value in another place than it finds.
+    /// Some example had the value in another place than it finds, or it is a guess and more bear out another.
     pub(super) has_rival: bool,
     /// It has given what a page's own data gives.
     pub(super) is_declared: bool,
@@ -57,8 +62,11 @@ pub(super) struct Support {
 
 impl FieldEvidence {
     pub(super) fn age(&mut self, age: impl Fn(&mut Lessons)) {
-        let of_candidates = self.candidates.iter_mut().flat_map(|each| [&mut each.right, &mut each.wrong]);
+        let of_candidates =
+            self.candidates.iter_mut().flat_map(|each| [&mut each.right, &mut each.wrong, &mut each.untried]);
         of_candidates.chain([&mut self.without, &mut self.declared]).for_each(&age);
+        self.answers.iter_mut().for_each(&age);
+        self.answers.retain(|lessons| *lessons != 0);
         self.signals.iter_mut().for_each(|signals| signals.age(&age));
         self.candidates.retain(|candidate| candidate.right != 0);
     }
@@ -71,9 +79,13 @@ impl FieldEvidence {
         lessons: &[Lesson<'p>],
         page_id: u64,
     ) -> Result<(), InputError> {
+        if example.trust == Trust::Partial {
+            self.answers.push((1 << lessons.len()) - 1);
+        }
         let mut texts = lessons.iter().flat_map(|lesson| lesson.wanted).filter_map(|it| it.value.as_str());
         self.is_free_text |= field.kind == Kind::String && !texts.all(|text| is_amount(text, example.page));
         let has_wording = !self.is_free_text && !matches!(field.kind, Kind::Url | Kind::Boolean);
+        let earlier = self.candidates.iter().fold(0, |all, each| all | each.right);
         for candidate in &mut self.candidates {
             candidate.wording.take_if(|_| !has_wording);
             candidate.examine(field, lessons, has_wording.then_some(example));
@@ -92,6 +104,7 @@ impl FieldEvidence {
                 for mut candidate in example.candidates(field, lesson, page_id) {
                     if self.candidates.iter().all(|known| known.selector != candidate.selector) {
                         candidate.examine(field, lessons, has_wording.then_some(example));
+                        candidate.untried = earlier;
                         self.candidates.push(candidate);
                     }
                 }
@@ -105,24 +118,49 @@ impl FieldEvidence {
                 )));
             }
         }
-        let chosen: Vec<String> = self.in_order().iter().map(|each| each.selector.clone()).collect();
+        let chosen: Vec<String> = self.in_order().iter().map(|(each, _)| each.selector.clone()).collect();
         self.candidates.sort_by_key(|each| (!chosen.contains(&each.selector), each.rank(Lessons::MAX)));
         self.candidates.truncate(MOST_CANDIDATES);
         Ok(())
     }
 
+    /// How many more answers of a model must bear a fallback out before it gives a value. Only its
+    /// errors on the `open` lessons count against it, since it is not asked on the others.
+    fn shortfall(&self, candidate: &Candidate, open: Lessons) -> usize {
+        let guessed = self.answers.iter().fold(0, |all, lessons| all | lessons) & !self.declared;
+        if candidate.right & !guessed != 0 {
+            return 0;
+        }
+        let answers = |some: Lessons| self.answers.iter().filter(|lessons| *lessons & some != 0).count();
+        let needed = if candidate.wrong == 0 { UNOPPOSED_LEAD } else { LEAD };
+        (needed + answers(candidate.wrong & open)).saturating_sub(answers(candidate.right))
+    }
+
     /// The best candidate, then the best for the lessons that it leaves, and so on. A later one may
-    /// be wrong where an earlier one answers, as a list price is beside a sale price.
-    fn in_order(&self) -> Vec<&Candidate> {
+    /// be wrong where an earlier one answers, as a list price is beside a sale price. Each comes with
+    /// whether it is confirmed: one that a single answer proposed has had no time to be wrong.
+    fn in_order(&self) -> Vec<(&Candidate, bool)> {
         let mut open = Lessons::MAX;
         let next = || {
+            // The first is judged by the set's confidence, which has the model asked again.
+            let shortfall =
+                |each: &Candidate| if open == Lessons::MAX { 0 } else { self.shortfall(each, open) };
+            // Among a model's answers, a newcomer does not displace one that has stood every test.
+            let order = |each: &Candidate| {
+                let Candidate { wrong, untried, .. } = *each;
+                let is_proven = !self.answers.is_empty()
+                    && (wrong | untried) & open == 0
+                    && self.shortfall(each, open) == 0;
+                (shortfall(each), !is_proven, each.rank(open))
+            };
             let best = self
                 .candidates
                 .iter()
                 .filter(|each| each.right & open != 0)
-                .min_by_key(|each| each.rank(open))?;
+                .min_by_key(|each| order(each))?;
+            let is_confirmed = shortfall(best) == 0;
             open &= !best.right;
-            Some(best)
+            Some((best, is_confirmed))
         };
         std::iter::from_fn(next).take(1 + MOST_FALLBACKS).collect()
     }
@@ -130,17 +168,21 @@ impl FieldEvidence {
     /// How well its examples agree; `None` if none had a value. `pages` counts those that gave some lessons.
     pub(super) fn support(&self, pages: impl Fn(Lessons) -> usize) -> Option<Support> {
         let in_order = self.in_order();
-        let (best, others) = in_order.split_first()?;
+        let ((best, _), others) = in_order.split_first()?;
+        let is_guess = self.shortfall(best, Lessons::MAX) > 0;
+        let is_rival = |other: &Candidate| {
+            other.wrong & best.right != 0 || (is_guess && pages(other.right) > pages(best.right))
+        };
         Some(Support {
             lead: pages(best.right).saturating_sub(pages(best.wrong)),
-            has_rival: best.wrong != 0 || others.iter().any(|other| other.wrong & best.right != 0),
+            has_rival: best.wrong != 0 || others.iter().any(|(other, _)| is_rival(other)),
             is_declared: best.right & self.declared != 0,
         })
     }
 
     pub(super) fn choose(&self, trust: Trust) -> FieldSelectors {
         let in_order = self.in_order();
-        let Some((&best, later)) = in_order.split_first() else { return FieldSelectors::default() };
+        let Some((&(best, _), later)) = in_order.split_first() else { return FieldSelectors::default() };
         // An example that was outvoted teaches no fallback.
         let is_outvoted = |each: &Candidate| {
             let is_slip =
@@ -150,7 +192,11 @@ impl FieldEvidence {
                 trust == Trust::Partial && best.right.count_ones() < best.wrong.count_ones() + LEAD as u32;
             !is_close && (is_slip || each.right & !(best.right | best.wrong) == 0)
         };
-        let fallbacks: &Vec<_> = &later.iter().copied().filter(|each| !is_outvoted(each)).collect();
+        let fallbacks = |confirmed: bool| {
+            let kept =
+                later.iter().filter(|(each, is_confirmed)| *is_confirmed == confirmed && !is_outvoted(each));
+            kept.filter_map(|(each, _)| each.compile()).collect()
+        };
         let is_as_good = |each: &&Candidate| {
             each.right == best.right && each.wrong == best.wrong && each.cost <= best.cost + CHECK_MARGIN
         };
@@ -175,7 +221,8 @@ impl FieldEvidence {
         let compile = |chosen: &[&Candidate]| chosen.iter().filter_map(|each| each.compile()).collect();
         FieldSelectors {
             selectors: compile(&voters),
-            fallbacks: compile(fallbacks),
+            fallbacks: fallbacks(true),
+            unconfirmed: fallbacks(false),
             checks: compile(&checks),
             shape: self.shapes.first().filter(|shape| self.shapes.len() == 1 && !shape.is_empty()).cloned(),
             required: self.without == 0,

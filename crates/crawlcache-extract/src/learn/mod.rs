@@ -209,23 +209,6 @@ impl<'p> Example<'p> {
             .zip(&self.records)
             .map(|(&scope, record)| Lesson { scope, wanted: &record[index] })
             .collect();
-        known.learn(self, field, &lessons, page_id)?;
-        let mut selectors = known.choose(self.trust);
-        let is_related = |selector: &Selector| {
-            selector.find(scopes[0]).first().is_some_and(|found| found.node.is_among_related())
-        };
-        known.is_among_related |=
-            selectors.selectors.iter().take(1).chain(&selectors.fallbacks).any(is_related);
-        for lesson in lessons.iter().filter(|it| field.kind == Kind::Number && !it.wanted.is_empty()) {
-            let mut finds =
-                selectors.selectors.iter().chain(&selectors.fallbacks).map(|it| it.find(lesson.scope));
-            let found = finds.find(|found| !found.is_empty()).unwrap_or_default();
-            known
-                .unseen_formats
-                .get_or_insert(NumberFormat::ALL.into())
-                .retain(|format| !format.fits(&found));
-        }
-        selectors.refuse = known.unseen_formats.clone().unwrap_or_default();
         if let [only] = &lessons[..]
             && self.trust == Trust::Partial
             && !self.is_nested
@@ -233,6 +216,22 @@ impl<'p> Example<'p> {
             let declared = crate::declared::value(field, self.page);
             known.declared |= Lessons::from(declared.is_some_and(|it| example::is_all_of(&it, only.wanted)));
         }
+        known.learn(self, field, &lessons, page_id)?;
+        let mut selectors = known.choose(self.trust);
+        let later = || selectors.fallbacks.iter().chain(&selectors.unconfirmed);
+        let is_related = |selector: &Selector| {
+            selector.find(scopes[0]).first().is_some_and(|found| found.node.is_among_related())
+        };
+        known.is_among_related |= selectors.selectors.iter().take(1).chain(later()).any(is_related);
+        for lesson in lessons.iter().filter(|it| field.kind == Kind::Number && !it.wanted.is_empty()) {
+            let mut finds = selectors.selectors.iter().chain(later()).map(|it| it.find(lesson.scope));
+            let found = finds.find(|found| !found.is_empty()).unwrap_or_default();
+            known
+                .unseen_formats
+                .get_or_insert(NumberFormat::ALL.into())
+                .retain(|format| !format.fits(&found));
+        }
+        selectors.refuse = known.unseen_formats.clone().unwrap_or_default();
         Ok(selectors)
     }
 }

@@ -248,6 +248,74 @@ fn a_model_that_errs_on_a_fifth_of_its_answers_gives_few_wrong_values() {
     assert!(right > 1800 && wrong * 100 < right, "{wrong} wrong, {right} right");
 }
 
+/// A page with a fee that is the same on all, between two pieces of markup.
+fn with_fee(number: u32, before: &str, after: &str) -> String {
+    format!("<div class=item><h1>Book {number}x</h1>{before}<div class=fee>$0.25</div></div>{after}")
+}
+
+fn usual(number: u32) -> String {
+    with_fee(number, &format!("<b class=price>${number}.50</b>"), "")
+}
+
+fn priced_in(number: u32, tag: &str, class: &str) -> String {
+    with_fee(number, "", &format!("<{tag} class={class}>${number}.50</{tag}>"))
+}
+
+#[test]
+fn one_wrong_answer_makes_no_fallback() {
+    let errs_once = |question: &Question<'_>| match question.url.ends_with("/5") {
+        true => Ok(json!({ "title": "Book 5x", "price": 0.25 })),
+        false => oracle(question),
+    };
+    let world = World::new();
+    let cache = world.open();
+    let extractor = asking(&cache, errs_once);
+    (1..5).for_each(|number| reads(&extractor, number, usual));
+    refuses(&extractor, &url(5), &with_fee(5, "", ""), "too few of the LLM's answers");
+    refuses(&plain(&cache), &url(6), &with_fee(6, "", ""), "too few of the LLM's answers");
+    reads(&plain(&cache), 7, usual);
+}
+
+#[test]
+fn a_fallback_takes_two_answers() {
+    let rare = |number| priced_in(number, "i", "offer");
+    let world = World::new();
+    let cache = world.open();
+    let extractor = asking(&cache, oracle);
+    (1..5).for_each(|number| reads(&extractor, number, usual));
+    refuses(&extractor, &url(5), &rare(5), "too few of the LLM's answers");
+    reads(&extractor, 6, rare);
+    reads(&plain(&cache), 7, rare);
+}
+
+#[test]
+fn a_newcomer_does_not_displace_a_selector_that_was_never_wrong() {
+    let world = World::new();
+    let cache = world.open();
+    let extractor = asking(&cache, oracle);
+    (1..5).for_each(|number| reads(&extractor, number, usual));
+    // The last amount on the page is right for all of these, and is the fee on the usual pages.
+    for (number, tag, class) in [(5, "i", "offer"), (6, "u", "bid")] {
+        _ = extractor.extract(&url(number), &priced_in(number, tag, class));
+    }
+    extractor.learn(&url(7), &priced_in(7, "em", "ask"), &record(7)).unwrap();
+    reads(&plain(&cache), 8, usual);
+}
+
+#[test]
+fn a_later_answer_casts_no_doubt_on_a_fallback_that_the_user_taught() {
+    let rare = |number| priced_in(number, "u", "bid");
+    let world = World::new();
+    let cache = world.open();
+    let extractor = asking(&cache, oracle);
+    extractor.learn(&url(1), &usual(1), &record(1)).unwrap();
+    extractor.learn(&url(2), &rare(2), &record(2)).unwrap();
+    let third = with_fee(3, "<p>Ask: <em class=ask>$3.50</em></p>", "");
+    _ = extractor.extract(&url(3), &third);
+    assert_eq!(extractor.tally().llm_calls, 1);
+    reads(&plain(&cache), 4, rare);
+}
+
 #[test]
 fn an_example_is_applied_once() {
     let page = |now, before| {
