@@ -4,11 +4,24 @@ use crawlcache_html::{Node, Tag, tidy};
 use serde_json::{Map, Value, json};
 
 use crate::apply::{Page, fold, items, json_text};
-use crate::learn::{OF_THE_SITE, may_have_data};
 
 /// More of a page's items are not looked at.
 const MOST_ITEMS: usize = 1000;
 const DEEPEST: usize = 8;
+
+/// JSON-LD about the site and its parts, which nearly every page has beside that about its subject.
+pub(crate) const OF_THE_SITE: &str =
+    "@BreadcrumbList @ImageObject @ItemList @Organization @Person @Review @VideoObject @WebPage @WebSite";
+
+pub(crate) fn may_have_data(node: Node<'_>) -> bool {
+    node.tag() == Tag::SCRIPT || data_attribute(node).is_some()
+}
+
+/// The name of an attribute that looks like JSON.
+pub(crate) fn data_attribute(node: Node<'_>) -> Option<String> {
+    let is_json = |value: &str| value.starts_with("{\"") || value.starts_with("[{\"");
+    node.attributes().find(|(_, value)| is_json(value)).map(|(name, _)| name.into())
+}
 
 /// The items in each format: JSON-LD, microdata, RDFa and Open Graph.
 pub(super) fn in_standards(page: &Page<'_>) -> [Vec<Value>; 4] {

@@ -7,13 +7,13 @@ mod shown;
 use crawlcache_html::Tag;
 use serde_json::Value;
 
+pub(crate) use self::items::{OF_THE_SITE, data_attribute, may_have_data};
 use self::items::{in_frameworks, in_standards, is_a};
 use self::shown::Shown;
 use crate::apply::{
     Field, Kind, Page, Reading, Record, Refusal, Schema, Spelling, UNCLEAR, fold, is_there, items, json_text,
     nest, note_unclear, shown,
 };
-use crate::learn::is_title;
 
 /// What people call a field, folded, and what schema.org and shops do.
 const SYNONYMS: [(&str, &str); 11] = [
@@ -300,4 +300,9 @@ pub(crate) fn value(field: &Field, page: &Page<'_>) -> Option<Value> {
     let reader = Reader::new(page);
     let (subject, _) = reader.subject(in_standards(page), std::slice::from_ref(field));
     reader.value(field, &subject, true).ok()?
+}
+
+/// Whether the field is what a page's heading says.
+pub(crate) fn is_title(field: &Field) -> bool {
+    matches!(&*fold(&field.name), "name" | "title" | "headline")
 }

@@ -7,21 +7,13 @@ use super::example::Wanted;
 use super::names::words;
 use super::page_texts::{PageText, Via};
 use crate::apply::{Field, Kind, fold, has_content};
-
-/// JSON-LD about the site and its parts, which nearly every page has beside that about its subject.
-pub(crate) const OF_THE_SITE: &str =
-    "@BreadcrumbList @ImageObject @ItemList @Organization @Person @Review @VideoObject @WebPage @WebSite";
+use crate::declared::{OF_THE_SITE, is_title};
 
 struct Claim<'e> {
     text: &'e str,
     is_label: bool,
     /// It is about the page's subject for certain.
     is_firm: bool,
-}
-
-/// Whether the field is what a page's heading says.
-pub(crate) fn is_title(field: &Field) -> bool {
-    matches!(&*fold(&field.name), "name" | "title" | "headline")
 }
 
 /// The words before the text at `start`, folded, if they are a heading cell or end in a colon.

@@ -3,10 +3,10 @@
 
 use crawlcache_html::split_outside_brackets;
 
-use super::claims::is_title;
 use super::names::{HINT, Subject, words};
 use super::{Evidence, Lessons};
 use crate::apply::{Field, Schema, SelectorSet};
+use crate::declared::is_title;
 
 /// By how many pages a place must lead. With one answer in five wrong, and
 /// always in the same way, the wrong place gets that far ahead first in one set of 250.

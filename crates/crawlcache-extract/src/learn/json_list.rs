@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::Example;
 use super::example::Wanted;
 use super::names::{Subject, has_long_number, identifier, tag_name};
-use super::page_texts::{Via, add_json, data_attribute};
+use super::page_texts::{Via, add_json};
 use super::paths::{Family, Path};
 use crate::apply::Selector;
+use crate::declared::data_attribute;
 
 const SPOTS_TRIED: usize = 20;
 

@@ -43,11 +43,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use self::candidate::{Lesson, Lessons};
-pub(crate) use self::claims::{OF_THE_SITE, is_title};
 pub(crate) use self::confidence::Confidence;
 use self::evidence::FieldEvidence;
 pub use self::example::{Example, Trust};
-pub(crate) use self::page_texts::may_have_data;
 use self::signals::Answer;
 use crate::apply::{Field, FieldSelectors, Kind, NumberFormat, Scope, Selector, SelectorSet};
 use crate::error::InputError;

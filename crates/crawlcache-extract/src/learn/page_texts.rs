@@ -6,6 +6,7 @@ use crawlcache_html::{Node, Tag, tidy};
 use serde_json::Value;
 
 use crate::apply::{Kind, Page, amount_text, fold, is_link_attribute, json_text};
+use crate::declared::may_have_data;
 
 /// An element with more nodes than this is a region of the page, not a value.
 const LARGEST_ELEMENT: usize = 1000;
@@ -150,16 +151,6 @@ impl<'p> PageTexts<'p> {
         let short = self.all.iter().filter(|page_text| page_text.text.len() <= MOST_SURPLUS).take(20_000);
         short.max_by_key(|page_text| likeness(page_text)).map(|page_text| &*page_text.text)
     }
-}
-
-pub(crate) fn may_have_data(node: Node<'_>) -> bool {
-    node.tag() == Tag::SCRIPT || data_attribute(node).is_some()
-}
-
-/// The name of an attribute that looks like JSON.
-pub(super) fn data_attribute(node: Node<'_>) -> Option<String> {
-    let is_json = |value: &str| value.starts_with("{\"") || value.starts_with("[{\"");
-    node.attributes().find(|(_, value)| is_json(value)).map(|(name, _)| name.into())
 }
 
 /// Calls `add` with the path and text of each value.

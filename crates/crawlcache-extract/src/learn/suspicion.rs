@@ -3,11 +3,12 @@
 use crawlcache_html::excerpt;
 
 use super::Example;
-use super::claims::{is_title, label};
+use super::claims::label;
 use super::example::Wanted;
 use super::names::words;
 use super::page_texts::{PageText, Spot, Via};
 use crate::apply::{Field, Kind, fold, shown};
+use crate::declared::is_title;
 
 /// A field, and a model's value for it or the first of its items.
 type Given<'e> = (&'e Field, &'e Wanted);
