@@ -56,7 +56,7 @@ def test_one_page_that_reads_the_same_many_times_proves_nothing(door, origin):
 
 def test_a_query_to_a_numbered_path_does_not_undo_that_to_another(door, origin):
     def wizard(seen, state):
-        state.update({seen.path: value for value in seen.fields.values()})
+        state.update({seen.path: seen.fields.get("v")})
         return f"{state.get('/vaihe1')} {state.get('/vaihe2')}"
 
     origin.answer = Site(wizard)

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::progress::{parse, set_cookie};
 use super::state::{LiveCookie, Session};
 use super::steps::{Class, Context, Id, Step, Timing, id, mix};
-use super::table::{Owner, Sessions};
+use super::table::{Owner, Sessions, bare_session};
 use super::ticket::{Ticket, TokenSource};
 use super::visit::{Effect, Exchange, SentCookie};
 use super::{likeness, tokens};
@@ -26,6 +26,17 @@ impl Sessions {
         }
         let (id, number) = (self.unique(now), caller.number(control.jar));
         let is_starting = control.jar != Jar::Common && self.session(control.jar.number()).is_busy(now);
+        // A crawl that starts with many requests at once gets many sessions, and may be alone in each. So
+        // until one has steps to lose, its plain requests count as racing all the others to the site.
+        let is_plain = control.jar != Jar::Common
+            && exchange.effect(None).is_none()
+            && caller.trace == 0
+            && caller.login.is_none();
+        let site = mix([bare_session(exchange.request)]);
+        let all = self.session(site);
+        let is_starting = (all.count_request(control, now) && is_plain) || is_starting;
+        all.flights.extend((!control.is_unordered).then_some((all.serial, now)));
+        let site_flight = (site, all.serial);
         let is_crowded = self.session(control.jar.number()).is_crowded;
         let session = self.session(number);
         let is_busy = session.count_request(control, now);
@@ -40,7 +51,17 @@ impl Sessions {
         let started_alone = (!is_busy || company.is_some()) && !is_starting;
         let flight = (number, if control.is_unordered { 0 } else { session.serial });
         session.flights.extend((!control.is_unordered).then_some((flight.1, now)));
-        Ticket { id, flight, session: caller.session, started_alone, company, sources, ..Ticket::default() }
+        Ticket {
+            id,
+            flight,
+            site_flight,
+            is_plain,
+            session: caller.session,
+            started_alone,
+            company,
+            sources,
+            ..Ticket::default()
+        }
     }
 
     /// Notes that the request itself goes out. The site may act on it before we see its reply.
@@ -70,6 +91,8 @@ impl Sessions {
         let goes_on = |company| flights.iter().any(|(serial, _)| *serial == company);
         let is_alone =
             ticket.started_alone && *serial == ticket.flight.1 && ticket.company.is_none_or(goes_on);
+        let (site, serial) = ticket.site_flight;
+        let is_alone = is_alone && !(ticket.is_plain && self.session(site).serial != serial);
         self.end(ticket);
         let mut context = Context {
             steps: caller.steps.clone(),
@@ -194,6 +217,9 @@ impl Sessions {
 
     /// Notes that a request is no longer in flight, however it ended.
     pub fn end(&mut self, ticket: &Ticket) {
+        if let Some(all) = self.sessions.get(ticket.site_flight.0).filter(|_| ticket.id != 0) {
+            all.flights.retain(|(serial, _)| *serial != ticket.site_flight.1);
+        }
         for number in [Some(ticket.flight.0), ticket.session].into_iter().flatten().filter(|_| ticket.id != 0)
         {
             let session = self.session(number);

@@ -13,6 +13,10 @@ pub struct Ticket {
     pub(super) id: Id,
     /// The session in which it counts as in flight, and its serial there.
     pub(super) flight: (Id, u64),
+    /// The same among all of its jar's requests to the site.
+    pub(super) site_flight: (Id, u64),
+    /// Neither it nor its session has a step so far.
+    pub(super) is_plain: bool,
     pub(super) session: Option<Id>,
     pub(super) started_alone: bool,
     /// The one request that was in flight when it started. If that outlasts it, it is a download in the
