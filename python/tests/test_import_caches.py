@@ -199,7 +199,7 @@ def test_a_crawl_hits_what_siteone_had_cached(origin, tmp_path):
     assert (report["imported"], bodies(cache)) == (len(PAGES), BODIES)
     assert all(abs(entry.stored_at - written) < 0.01 for entry in entries(cache))
     origin.take()
-    assert command(*crawl)["stats"]["hits"] == len(PAGES)
+    assert command(*crawl, "--retries=0", code=4)["stats"]["hits"] == len(PAGES)
     assert {line.removeprefix("GET ") for line in origin.take()} <= set(BAD)
 
 
