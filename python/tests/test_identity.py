@@ -9,7 +9,6 @@ import clients
 import pytest
 from origin import Answer
 from other_doors import Proxied
-from other_doors import Proxied
 from shop import PASSWORD, Shop, follow_link, log_in
 
 import crawlcache
