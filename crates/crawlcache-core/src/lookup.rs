@@ -9,6 +9,8 @@ use crate::{Action, Address, Decision, Entry, Head, Mode, Reason, Record, Role, 
 
 /// After this many repeats have read the same with steps between, such a repeat is a hit.
 const AGREEMENTS: u8 = 3;
+/// After this many requests for one URL, any reply may be one that a client waits to see change.
+const LONGEST_ROUND: u32 = 8;
 /// Nobody polls anything larger.
 const LARGEST_POLLED: u64 = 256 << 10;
 
@@ -330,7 +332,10 @@ impl Exchange<'_> {
         let is_due = |time| {
             record.age(now) * 4 >= time && record.body_size <= LARGEST_POLLED && !is_asset(&record.head)
         };
-        let is_polled = context.is_volatile || self.visit.caller.polled_for.is_some_and(is_due);
+        // A client that gets another entry than last time is getting on, unless it goes round in circles.
+        let caller = &self.visit.caller;
+        let is_stuck = caller.repeat.entry == record.key || caller.repeat.count >= LONGEST_ROUND;
+        let is_polled = context.is_volatile || (is_stuck && caller.polled_for.is_some_and(is_due));
         if let Some(reason) = self.needs_origin(entry, &context, plan.repeats) {
             fetch(reason)
         } else if !stored.trusts_sender(record) {
