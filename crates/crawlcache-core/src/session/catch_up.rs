@@ -206,6 +206,19 @@ impl Sessions {
             session.failed_catch_ups += 1;
             return CaughtUp::Failed;
         }
+        let url = &hit.request.url;
+        let next = session.unsent.iter().skip_while(|it| it.key != hit.key).nth(1);
+        let comes_again = next.map_or(&exchange.request.url, |it| &it.request.url) == url;
+        if head.redirect_target(url).as_ref() == Some(url)
+            && (head.status != hit.status || !comes_again)
+            && hit.status != 0
+            && session.failed_catch_ups < MOST_FAILURES
+        {
+            // The site has only handed out its cookie, so the request is still owed.
+            session.failed_catch_ups += 1;
+            self.take_live_cookies(Exchange { request: &hit.request, ..exchange }, ticket, head, now);
+            return CaughtUp::Done;
+        }
         let owed = session.unsent.iter().position(|it| it.key == hit.key).map(|at| session.unsent.remove(at));
         for source in ticket.sources.extract_if(.., |source| source.hit.key == hit.key) {
             let body = &tokens::unescaped(body);

@@ -82,7 +82,8 @@ impl Sessions {
             let before = mix(session.history.steps.iter().filter(|old| !old.is_raced).map(Step::digest));
             let step = exchange.step(Class::Post);
             let is_rival = |old: &Step| old.kind == step.kind && old.fields != step.fields;
-            let is_contested = session.flights.len() > 2 && session.history.steps.iter().any(is_rival);
+            let is_contested = (session.flights.len() > 2 && session.history.steps.iter().any(is_rival))
+                || session.history.steps.iter().any(|old| old.kind == step.kind && old.is_contested);
             session.take_step(Step { history: ticket.id, is_contested, ..step });
             Digest::of(&before.to_le_bytes())
         };

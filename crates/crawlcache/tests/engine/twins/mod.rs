@@ -233,6 +233,13 @@ fn case(seed: u64) -> Result<[u64; 2], String> {
 }
 
 #[test]
+fn a_catch_up_goes_on_after_a_redirect_that_only_starts_the_session() {
+    for seed in [25_401, 47_655, 73_154, 97_199] {
+        assert_eq!(case(seed).err(), None);
+    }
+}
+
+#[test]
 fn every_page_is_the_one_that_a_client_without_a_cache_gets() {
     let cases = std::env::var("CRAWLCACHE_CASES").unwrap_or("0..150".into());
     let [first, end] =
