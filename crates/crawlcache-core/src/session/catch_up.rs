@@ -206,11 +206,8 @@ impl Sessions {
             session.failed_catch_ups += 1;
             return CaughtUp::Failed;
         }
-        let url = &hit.request.url;
-        let next = session.unsent.iter().skip_while(|it| it.key != hit.key).nth(1);
-        let comes_again = next.map_or(&exchange.request.url, |it| &it.request.url) == url;
-        if head.redirect_target(url).as_ref() == Some(url)
-            && (head.status != hit.status || !comes_again)
+        if head.redirect_target(&hit.request.url).as_ref() == Some(&hit.request.url)
+            && !hit.is_loop
             && hit.status != 0
             && session.failed_catch_ups < MOST_FAILURES
         {

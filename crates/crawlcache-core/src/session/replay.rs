@@ -35,8 +35,16 @@ impl Sessions {
         let set: Vec<_> = lines.filter_map(|line| set_cookie(exchange, line, record.checked_at)).collect();
         let context = Context::of(record).unwrap_or_default();
         let hit = |session: &Session, kind| {
+            let is_loop = record.head.redirect_target(&request.url).as_ref() == Some(&request.url);
             let request = Arc::new(request.clone());
-            Replayed { request, key: record.key, status: record.head.status, serial: session.serial, kind }
+            Replayed {
+                request,
+                key: record.key,
+                status: record.head.status,
+                is_loop,
+                serial: session.serial,
+                kind,
+            }
         };
         let Some(number) = self.session_after(exchange, caller.session, !set.is_empty(), now) else {
             if context.had_cookies || may_hand_out_token(&record.head, &entry.body) {

@@ -52,8 +52,9 @@ impl Restored {
                 .parse()
                 .ok()
                 .filter(|_| record.method == "GET" && !record.url.contains(secrets::MASK))?;
+            let is_loop = record.head.redirect_target(&url).as_ref() == Some(&url);
             let request = Arc::new(Request { url, ..request.without_body("GET") });
-            Some(Replayed { request, key, status, serial: 0, kind })
+            Some(Replayed { request, key, status, is_loop, serial: 0, kind })
         };
         Some(Self(Session {
             jar: request.control.jar.number(),

@@ -26,6 +26,8 @@ pub(super) struct Replayed {
     pub(super) request: Arc<Request>,
     pub(super) key: Key,
     pub(super) status: u16,
+    /// It was a redirect to its own URL.
+    pub(super) is_loop: bool,
     /// Its place among the session's requests.
     pub(super) serial: u64,
     /// Among the unsent, a later hit of this kind takes its place. Among the pages, the pattern of a plain one

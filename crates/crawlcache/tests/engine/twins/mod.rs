@@ -234,7 +234,7 @@ fn case(seed: u64) -> Result<[u64; 2], String> {
 
 #[test]
 fn a_catch_up_goes_on_after_a_redirect_that_only_starts_the_session() {
-    for seed in [25_401, 47_655, 73_154, 97_199] {
+    for seed in [25_401, 47_655, 51_935, 61_560, 73_154, 97_199] {
         assert_eq!(case(seed).err(), None);
     }
 }
